@@ -1,0 +1,1 @@
+"""The compiler: a graph goes in, a Program comes out. Internal."""
