@@ -16,6 +16,7 @@ Indexing primitives work at any rank. They cost nothing where they can become th
     npu.assemble(pieces)    attrs["indices"]: where each piece lies in the output, which they cover once
     npu.bitcast(x)          the same little-endian bytes under another type and shape
     npu.pad(x)              attrs["amounts"]: (before, after) for each axis; attrs["value"]: the code
+    npu.copy(x)             x again, stored elsewhere: what the others cost where they cannot be addresses
 
 State: a variable tensor used as an operand has its value at the function's entry, and
 `npu.store(variable, value)`, which has no output, comes after every other node.
@@ -33,7 +34,7 @@ POOLS = frozenset({"npu.max_pool", "npu.average_pool", "npu.reduce_sum"})
 BINARY = frozenset({"npu.add", "npu.sub", "npu.mul", "npu.min", "npu.max", "npu.shr", "npu.shl"})
 UNARY = frozenset({"npu.lrelu", "npu.abs", "npu.clz"})
 COMPUTING = WEIGHTED | POOLS | BINARY | UNARY
-INDEXING = frozenset({"npu.view", "npu.assemble", "npu.bitcast", "npu.pad"})
+INDEXING = frozenset({"npu.view", "npu.assemble", "npu.bitcast", "npu.pad", "npu.copy"})
 
 
 class Scale(NamedTuple):
