@@ -1,12 +1,18 @@
-"""An accelerator and its memories, as frozen records."""
+"""An accelerator and its memories, as frozen records. Each field is a YAML key, annotated with its kind."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, NamedTuple
+
+from simulator.config.values import Bytes, Choice, Cycles, Hertz, Kind, Number, Real, Switch, Unlimited
+from simulator.errors import Error
 
 BANK_BYTES = 1024
+MOST_BANKS = 63
 IFM_MICRO_DEPTH = 8
 
 PortName = Literal["axi0", "axi1"]
+InstructionSet = Literal["ethos-u55", "ethos-u65"]
 
 
 class Shape(NamedTuple):
@@ -19,35 +25,74 @@ class Shape(NamedTuple):
         return self.height * self.width * self.depth
 
 
+class MicroBlock(Kind):
+    """Height x width x depth, as `2x2x8` or `[2, 2, 8]`."""
+
+    _SIDE = Number(1, 8, "a stream's header holds the logarithm of the MAC count", power_of_two=True)
+    _DEPTH = Number(4, 16, "it divides a brick of 16 channels", power_of_two=True)
+
+    def read(self, text: str) -> Shape:
+        parts = re.split(r"[x,*\u00d7]", text.lower().strip("[]()"))
+        if len(parts) != len(Shape._fields):
+            raise Error(f"is {text!r}, but must be height x width x depth, such as 2x2x8")
+        sides = []
+        for axis, kind, part in zip(Shape._fields, (self._SIDE, self._SIDE, self._DEPTH), parts, strict=True):
+            try:
+                sides.append(int(kind.read(part.strip())))
+            except Error as error:
+                raise Error(f"has a {axis} that {error}") from None
+        return Shape(*sides)
+
+    def write(self, value: Shape) -> str:
+        return "x".join(map(str, value))
+
+
+_Granule = Annotated[int, Number(1, MOST_BANKS)]
+_Feature = Annotated[bool, Switch()]
+_Latency = Annotated[int, Cycles(0, 100_000)]
+_Pending = Annotated[int | None, Unlimited(Number(1, 1024), zero_lifts=True)]
+_Port = Annotated[PortName, Choice("axi0", "axi1")]
+
+
 @dataclass(frozen=True)
 class Granules:
     """The number of banks that each kind of SHRAM buffer is rounded up to."""
 
-    input: int
-    input32: int
-    accumulator32: int
-    accumulator40: int
+    input: _Granule
+    input32: _Granule
+    accumulator32: _Granule
+    accumulator40: _Granule
+
+    @property
+    def least_banks(self) -> int:
+        """What the hungriest kind of operation needs, with two banks each for its output and its table."""
+        return 4 + max(
+            self.input + max(self.input, self.accumulator32, self.accumulator40),
+            self.input32 + max(self.input32, self.accumulator32),
+        )
 
 
 @dataclass(frozen=True)
 class Features:
     """Hardware that a design may leave out. The simulator refuses it and the compiler avoids it."""
 
-    int16: bool = True
-    tables: bool = True
-    upscaling: bool = True
+    int16: _Feature = True
+    tables: _Feature = True
+    upscaling: _Feature = True
 
 
 @dataclass(frozen=True)
 class Npu:
-    instruction_set: Literal["ethos-u55", "ethos-u65"]
-    cores: int
-    micro_block: Shape
-    shram: int  # bytes in each core
+    instruction_set: Annotated[InstructionSet, Choice("ethos-u55", "ethos-u65")]
+    cores: Annotated[int, Number(1, 2, "the commands have weight registers for two cores")]
+    micro_block: Annotated[Shape, MicroBlock()]
+    shram: Annotated[  # in each core
+        int, Bytes(12 * BANK_BYTES, MOST_BANKS * BANK_BYTES, "the commands address 63 banks of 1 KiB")
+    ]
     granules: Granules
-    clock: int  # Hz
-    kernels_in_flight: int
-    dmas_in_flight: int
+    clock: Annotated[int, Hertz(100_000, 100 * 10**9, "a number with no unit is in Hz")]
+    kernels_in_flight: Annotated[int, Number(1, 2, "BLOCKDEP orders a kernel only after the one before")]
+    dmas_in_flight: Annotated[int, Number(1, 2, "DMA_WAIT counts with one bit")]
     features: Features = Features()
 
     @property
@@ -64,20 +109,23 @@ class Npu:
 class Port:
     """The memory behind an AXI port."""
 
-    size: int | None
-    bytes_per_cycle: float | None
-    read_latency: int
-    write_latency: int
-    max_reads: int | None
-    max_writes: int | None
-    beat_bytes: int
+    size: Annotated[int | None, Unlimited(Bytes(0, 1 << 40))]
+    bytes_per_cycle: Annotated[float | None, Unlimited(Real(0.001, 65536), zero_lifts=True)]
+    read_latency: _Latency
+    write_latency: _Latency
+    max_reads: _Pending
+    max_writes: _Pending
+    beat_bytes: Annotated[int, Bytes(4, 64, power_of_two=True)]
+    burst_bytes: Annotated[int, Bytes(16, 4096, power_of_two=True)] = 64
+    window: Annotated[int, Cycles(1, 1_000_000)] = 1  # over which bytes_per_cycle is counted
+    pause: Annotated[int, Cycles(0, 1_000_000)] = 0  # at the end of each window, when no address passes
 
 
 @dataclass(frozen=True)
 class Placement:
-    constants: PortName
-    arena: PortName
-    cache: PortName
+    constants: _Port
+    arena: _Port
+    cache: _Port
 
     @property
     def has_cache(self) -> bool:
@@ -86,11 +134,12 @@ class Placement:
 
 @dataclass(frozen=True)
 class Config:
-    name: str
+    name: Annotated[str, Kind()]
     npu: Npu | None  # None is a bare Cortex-M
     axi0: Port
     axi1: Port
     placement: Placement
+    description: Annotated[str, Kind()] = field(default="", compare=False)
 
     def port(self, name: PortName) -> Port:
         return self.axi0 if name == "axi0" else self.axi1
