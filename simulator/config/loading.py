@@ -24,9 +24,7 @@ _VERSION = Number(1, FORMAT_VERSION, "a later format needs a newer macloom")
 
 class Header(Protocol):
     @property
-    def product(self) -> Any: ...
-    @property
-    def macs(self) -> int: ...
+    def name(self) -> str: ...
 
 
 def load_config(
@@ -56,8 +54,7 @@ def config_for_header(header: Header | None) -> Config:
     """The preset for the NPU that a driver payload names."""
     if header is None:
         return load_config()
-    family = {0: "u55", 1: "u65"}.get(header.product) or str(header.product).lower()[-3:]
-    if (name := f"{family}-{header.macs}") not in _preset_files():
+    if (name := header.name.removeprefix("ethos-")) not in _preset_files():
         raise Error(f"the file is for an NPU that no preset describes ({name}). Give its description with -c")
     return load_config(name)
 
