@@ -35,6 +35,7 @@ class Limit:
 
 FILE_BYTES = Limit("file_bytes", 1 << 30, "bytes")
 TENSOR_BYTES = Limit("tensor_bytes", 1 << 29, "bytes")
+RANK = Limit("rank", 16, "dimensions")
 OPERATORS = Limit("operators", 200_000, "operators")
 NESTING = Limit("nesting", 64, "levels")
 LOOP_ITERATIONS = Limit("loop_iterations", 100_000, "iterations")

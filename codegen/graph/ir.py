@@ -21,6 +21,8 @@ Dims = tuple[int | None, ...] | None  # None for an unknown dimension, or for an
 
 # Element types that numpy lacks, and the type that holds their values.
 _CARRIERS = {"int4": "int8", "int48": "int64", "resource": "int32", "index": "int64"}
+_CARRIERS |= {"int2": "int8", "bfloat16": "uint16"}
+_CARRIERS |= dict.fromkeys(("uint4", "float8_e4m3fn", "float8_e5m2", "string", "variant"), "uint8")
 
 
 class Layer(NamedTuple):
@@ -55,6 +57,7 @@ class Tensor:
     quantisation: Quantisation | None = None
     data: Array | None = field(default=None, repr=False)  # never written to
     is_variable: bool = False  # keeps its value between inferences
+    signature: Dims = None  # where the file calls some dimensions dynamic: its dims, with None for those
 
     @classmethod
     def constant(cls, name: str, data: Array, quantisation: Quantisation | None = None) -> "Tensor":
