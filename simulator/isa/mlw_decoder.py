@@ -46,7 +46,9 @@ def decompress(stream: NDArray[np.uint8], count: int) -> NDArray[np.int16]:
 
 
 @kernel
-def _decompress(windows: NDArray[np.uint32], end: int, out: NDArray[np.int16], work: NDArray[np.int64]) -> int:
+def _decompress(
+    windows: NDArray[np.uint32], end: int, out: NDArray[np.int16], work: NDArray[np.int64]
+) -> int:
     """`windows[n]` is the 32 bits from byte n on. Returns the number of weights, or a negative reason."""
     codes, runs, palette = work[0], work[1], work[2]
     at = written = entries = offset = width = 0

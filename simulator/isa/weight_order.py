@@ -77,7 +77,9 @@ class WeightOrder:
 
     @property
     def _padded_taps(self) -> int:
-        rows, columns = (_equal_parts(self.shape[1 + axis], SUB_KERNEL // self.dilation[axis]) for axis in (0, 1))
+        rows, columns = (
+            _equal_parts(self.shape[1 + axis], SUB_KERNEL // self.dilation[axis]) for axis in (0, 1)
+        )
         return sum(m * n * _round_up(h * w, self._tap_multiple) for (m, h), (n, w) in product(rows, columns))
 
     def _block_runs(self, stream: Weights) -> Iterator[tuple[slice, Weights, Weights]]:
@@ -96,7 +98,9 @@ class WeightOrder:
         blocks, depth = padded.shape[:2]
         micro, per_group = self.micro_depth, depth * self._padded_taps
         first = 0
-        for slices, groups in _equal_parts(self._padded_inputs // self._lanes, self._slice_depth // self._lanes):
+        for slices, groups in _equal_parts(
+            self._padded_inputs // self._lanes, self._slice_depth // self._lanes
+        ):
             last = first + slices * groups
             rest = stream.view(lanes)[:, first * per_group : last * per_group].reshape(blocks, slices, -1)
             for sub_kernel in self._sub_kernels(padded.view(lanes)[..., first:last]):
@@ -104,9 +108,13 @@ class WeightOrder:
                 size = groups * depth * _round_up(height * width, self._tap_multiple)
                 part, rest = rest[..., :size], rest[..., size:]
                 if self.part_kernel:
-                    part = part.reshape(blocks, slices, groups, depth // micro, -1, micro).transpose(0, 3, 5, 4, 1, 2)
+                    part = part.reshape(blocks, slices, groups, depth // micro, -1, micro).transpose(
+                        0, 3, 5, 4, 1, 2
+                    )
                 else:
-                    part = part.reshape(blocks, slices, depth // micro, -1, groups, micro).transpose(0, 2, 5, 3, 1, 4)
+                    part = part.reshape(blocks, slices, depth // micro, -1, groups, micro).transpose(
+                        0, 2, 5, 3, 1, 4
+                    )
                 shape = (blocks, depth // micro, micro, height, width, slices, groups)
                 yield part[:, :, :, : height * width].reshape(shape), sub_kernel.reshape(shape)
             first = last
