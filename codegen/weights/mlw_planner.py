@@ -26,13 +26,11 @@ from simulator.jit import kernel
 
 WHOLE = 1 << 30
 # Each track's window, and the divisor of its zero runs (-1: none). Track 0 keeps the plain codebook.
-TRACKS = np.array(
-    [(WHOLE, -1), (WHOLE, -1), (WHOLE, 0), (WHOLE, 2), (2048, -1), (2048, 0), (256, -1), (256, 0)]
-)
+TRACKS = np.array([(WHOLE, -1), (WHOLE, -1), (WHOLE, 0), (WHOLE, 2)])
 TRACK_COUNT = len(TRACKS)
 LANES = 16  # codings of a track, rounded up for the vector unit
 STATES = TRACK_COUNT * LANES
-STEP = 4  # weights between the places where a slice may begin
+STEP = 8  # weights between the places where a slice may begin
 SEGMENT = 1 << 18
 
 _EIGHTHS = 8  # costs are in eighths of a bit, since a zero in a run takes a fraction of one
