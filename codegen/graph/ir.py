@@ -22,7 +22,7 @@ Dims = tuple[int | None, ...] | None  # None for an unknown dimension, or for an
 # Element types that numpy lacks, and the type that holds their values.
 _CARRIERS = {"int4": "int8", "int48": "int64", "resource": "int32", "index": "int64"}
 _CARRIERS |= {"int2": "int8", "bfloat16": "uint16"}
-_CARRIERS |= dict.fromkeys(("uint4", "float8_e4m3fn", "float8_e5m2", "string", "variant"), "uint8")
+_CARRIERS |= dict.fromkeys(("uint4", "float8_e4m3fn", "float8_e5m2", "string", "variant", "opaque"), "uint8")
 
 
 class Layer(NamedTuple):

@@ -1,0 +1,19 @@
+"""TOSA as MLIR text: the generic form and the custom forms, of 1.0 and of the dialect before it."""
+
+from codegen.formats.mlir.importer import Importer
+from codegen.formats.mlir.parser import Parser
+from codegen.graph import Module
+from simulator.errors import Error
+
+__all__ = ["read"]
+
+_BYTECODE = b"ML\xefR"
+
+
+def read(content: bytes) -> Module:
+    if content.startswith(_BYTECODE):
+        raise Error(
+            "this is MLIR bytecode, and macloom reads MLIR text. "
+            "Turn it into text with: tosa-opt FILE -o model.mlir (mlir-opt and iree-opt do the same)"
+        )
+    return Importer(Parser(content.decode("utf-8-sig", errors="replace"))).module()
