@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.formats.tflite import tables
+from simulator.errors import Error
 
 ARENA_PLAN = "OfflineMemoryAllocation"  # metadata that lists tensors by their index in the file
 NUMBERS = {"bool": "?", "i8": "b", "u8": "B", "i32": "i", "u32": "I", "i64": "q", "f32": "f"}
@@ -64,6 +65,24 @@ class Schema:
     def defaults(self, op: str) -> dict[str, Any]:
         """The attributes of an operator whose file gives no options."""
         return {field.name: field.default for field in self.options[op].fields} if op in self.options else {}
+
+    def option_value(self, op: str, name: str, value: Any) -> Any:
+        """What `value` reads back as from a file, or an Error if the option cannot hold it."""
+        fields = {field.name: field for field in self.options[op].fields} if op in self.options else {}
+        if name not in fields:
+            raise Error(f"{op} has no option '{name}'; it has {', '.join(fields) or 'none'}")
+        kind = fields[name].type
+        if kind in ENUMERATIONS:
+            if str(value).upper() not in ENUMERATIONS[kind]:
+                raise Error(f"{name} of {op} is {value!r}; choose from {', '.join(ENUMERATIONS[kind])}")
+            return str(value).upper()
+        if kind.strip("[]") not in NUMBERS:
+            return value
+        try:
+            stored = np.array(value, NUMBERS[kind.strip("[]")])
+            return stored.item() if kind in NUMBERS else tuple(stored.tolist())
+        except (OverflowError, TypeError, ValueError):
+            raise Error(f"{name} of {op} is {value!r}, which is not of type {kind}") from None
 
 
 TFLITE = Schema(

@@ -1,0 +1,1 @@
+"""Bytes to graphs and programs, and back."""
