@@ -1,0 +1,1 @@
+"""ScheduledOps become NpuOps, with the waits that keep them apart."""

@@ -1,0 +1,1 @@
+"""Order, cascades, layouts, blocks, weight buffering and the memory plan."""

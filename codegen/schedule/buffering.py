@@ -1,0 +1,109 @@
+"""Whether weights are read from the constants or copied to SRAM first, and in what slices."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from codegen.schedule.costs import Costs
+from codegen.schedule.groups import Group
+from codegen.schedule.timeline import Timeline
+from codegen.scheduled import Buffer, Step, Storage
+from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION
+
+COMMAND_BYTES = 96  # of a typical operation and its DMA, fetched like the weights
+_SLICE_DEPTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+_EXPOSED = 0.2  # of a load or a computation that could hide behind the other, the part that does not
+
+StorageOf = Callable[[Buffer], Storage]
+
+
+class Slicing(NamedTuple):
+    depth: int  # 0 for all channels at once
+    buffered: bool
+    cycles: float
+
+
+class Buffering:
+    def __init__(self, timeline: Timeline, costs: Costs, region: int) -> None:
+        self.timeline, self.costs, self.region = timeline, costs, region
+        placement = costs.config.placement
+        self.useful = placement.constants != (placement.arena if region == 1 else placement.cache)
+        self.per_byte = (costs.load_cycles(1 << 20, region) - costs.load_cycles(1, region)) / (1 << 20)
+
+    def wanted(self, step: Step) -> int:
+        """The room with which a step's weights hardly slow it."""
+        depth = min(step.output.shape.depth, 4 * BRICK_DEPTH)
+        return self.costs.weight_bytes(step, depth) * 2 if self.useful else 0
+
+    def group_cycles(self, group: Group, storage: StorageOf, room: int) -> float:
+        """A quick estimate, which knows nothing of the groups around it."""
+        step = self.timeline.steps[group.start]
+        if step is None:
+            return 0.0
+        if group.cascade:
+            return self.resident(group, storage, room)[0]
+        storages = tuple(storage(access.buffer) for access in step.accesses)
+        direct = self.costs.total(step, storages, CONSTANTS_REGION)
+        depths = self._depths(step, room)
+        if not depths:
+            return direct
+        computing = self.costs.total(step, storages, self.region, depth=depths[0])
+        return min(direct, _overlapped(computing, self.costs.weight_bytes(step) * self.per_byte))
+
+    def resident(self, group: Group, storage: StorageOf, room: int) -> tuple[float, set[Step]]:
+        """A cascade's cycles, and the steps whose weights stay in SRAM: those that gain most for a byte."""
+        assert group.cascade is not None
+        cycles, fetched, gains = 0.0, 0.0, []
+        for position in group.positions:
+            step, pace = self.timeline.step(position), group.cascade.paces[position]
+            storages = tuple(storage(access.buffer) for access in step.accesses)
+            direct = self.costs.total(step, storages, CONSTANTS_REGION, pace.rate)
+            cycles += direct
+            fetched += COMMAND_BYTES * math.ceil(pace.height / pace.rate)
+            size = self.costs.weight_bytes(step)
+            if self.useful and 0 < size <= room and math.isfinite(direct):
+                gain = direct - self.costs.total(step, storages, self.region, pace.rate)
+                gains.append(((gain - size * self.per_byte / 2) / size, size, step))
+        kept = set()
+        for gain, size, step in sorted(gains, key=lambda entry: -entry[0]):
+            if gain > 0 and size <= room:
+                cycles, room = cycles - gain * size, room - size
+                kept.add(step)
+        return _overlapped(cycles, fetched * self.per_byte), kept
+
+    def slicing(
+        self, step: Step, storages: tuple[Storage, ...], room: int, ahead: float, upcoming: int
+    ) -> Slicing:
+        """For a step that runs whole, when `ahead` bytes can be there already and `upcoming` bytes follow."""
+        size = self.costs.weight_bytes(step)
+        best = Slicing(0, False, self.costs.total(step, storages, CONSTANTS_REGION))
+        score = best.cycles - self._prefetched(best.cycles - size * self.per_byte, room, upcoming)
+        for depth in self._depths(step, room):
+            count, piece = math.ceil(step.output.shape.depth / depth), self.costs.weight_bytes(step, depth)
+            computing = self.costs.total(step, storages, self.region, depth=depth)
+            there = min(ahead, room // piece * piece)
+            remaining = (size + count * COMMAND_BYTES - there) * self.per_byte
+            cycles = max(computing + max(piece - there, 0) * self.per_byte, remaining + computing / count)
+            cycles += count * COMMAND_BYTES * self.per_byte * _EXPOSED
+            mine = cycles - self._prefetched(cycles - max(remaining, 0), room - piece, upcoming)
+            if mine < score:
+                best, score = Slicing(depth, True, cycles), mine
+        return best
+
+    def _prefetched(self, idle: float, room: int, upcoming: int) -> float:
+        """The cycles that later steps may save because the port has `idle` cycles to load for them."""
+        return max(min(idle, min(room, upcoming) * self.per_byte), 0) / 2
+
+    def _depths(self, step: Step, room: int) -> list[int]:
+        """Deepest first. Slices need room for two, so that one loads while the other is used."""
+        if step.weights is None or not self.useful:
+            return []
+        channels, unit = step.output.shape.depth, self.costs.npu.micro_block.depth * self.costs.npu.cores
+        sliced = [d for d in _SLICE_DEPTHS if d < channels and d % unit == 0]
+        whole = [channels] if self.costs.weight_bytes(step) <= room else []
+        doubled = [d for d in reversed(sliced) if 2 * self.costs.weight_bytes(step, d) <= room]
+        return whole + doubled or [d for d in sliced[:1] if self.costs.weight_bytes(step, d) <= room]
+
+
+def _overlapped(first: float, second: float) -> float:
+    return max(first, second) + _EXPOSED * min(first, second)

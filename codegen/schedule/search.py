@@ -1,0 +1,171 @@
+"""The search: estimates choose a few plans, and the whole-stream timing model chooses among them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from codegen.schedule import grouping, layouts
+from codegen.schedule.buffering import Buffering
+from codegen.schedule.cascade import Cascade
+from codegen.schedule.costs import Costs
+from codegen.schedule.finalist import Finalist
+from codegen.schedule.groups import Group, Groups, Homes
+from codegen.schedule.order import timelines
+from codegen.schedule.plan import Plan, allocate
+from codegen.schedule.steps import Network
+from codegen.schedule.timeline import Timeline
+from simulator.config.description import Config, Npu
+from simulator.isa.ops import CACHE_REGION
+
+Progress = Callable[[str], None]
+
+_FEATURE_MAP_SHARES = (1.0, 0.85, 0.7, 0.5, 0.35)  # of a budget; the rest is for weights
+_CACHED_SHARES = (1.0, 0.6, 0.3, 0.1, 0.0)  # of a cache: the largest buffer that is kept whole in it
+_SLACKS = (1.0, 1.02, 1.05, 1.1, 1.2)  # over the least memory, since looser plans may pack better
+_FINALISTS = 4
+_HOPELESS = 1.15  # times the best estimate
+_NEGLIGIBLE = 1.003  # fewer cycles by less than this do not justify more SRAM
+
+
+class _Candidate(NamedTuple):
+    estimate: float
+    groups: Groups
+    chosen: list[Group]
+    target: int
+
+
+class Search:
+    def __init__(self, network: Network, config: Config, npu: Npu, progress: Progress) -> None:
+        self.costs, self.progress = Costs(config, npu), progress
+        self.has_cache = config.placement.has_cache
+        self.timelines = timelines(network)
+        self._cascades: dict[Timeline, dict[int, list[Cascade]]] = {
+            timeline: {} for timeline in self.timelines
+        }
+        self._groups: dict[tuple[Timeline, Homes], Groups] = {}
+
+    def smallest(self) -> Finalist:
+        """With a cache, that leaves it empty and makes the arena as small as it can be."""
+        plan = self.leanest
+        return Finalist(plan, self.costs, 0 if self.has_cache else plan.sram)
+
+    @cached_property
+    def leanest(self) -> Plan:
+        self.progress("finding the least memory")
+        options = [self.groups(timeline, Homes()) for timeline in self.timelines]
+        floors = [grouping.least_memory(groups) for groups in options]
+        best: Plan | None = None
+        targets = [(int(floor * slack), i) for i, floor in enumerate(floors) for slack in _SLACKS]
+        for target, index in sorted(targets):
+            if best and best.sram <= target:
+                break
+            candidate = self._candidate(options[index], target, target)
+            plan = candidate and self._plan(candidate)
+            if plan and (best is None or plan.sram < best.sram):
+                best = plan
+        return best or self.plain
+
+    @cached_property
+    def plain(self) -> Plan:
+        """No stripes, and no padding."""
+        groups = self.groups(self.timelines[0], Homes())
+        return self._plan(_Candidate(0, groups, groups.singles, 0))
+
+    def within(self, budget: int) -> Finalist | None:
+        """The fastest schedule whose SRAM is at most `budget`."""
+        tight = not self.has_cache and budget < self.plain.sram
+        if tight and budget < self.leanest.sram:
+            return None
+        finalists = [Finalist(plan, self.costs, budget) for plan in self._plans(budget)]
+        if not finalists:
+            fallback = self.leanest if tight else self.plain
+            finalists = [Finalist(fallback, self.costs, 0 if self.has_cache else budget)]
+        return self._winner(finalists)
+
+    def fastest(self) -> Finalist:
+        """With no budget, weights get ever more room for as long as that helps."""
+        ample = self.plain.sram * 4
+        weights = sum(map(self.costs.weight_bytes, self.timelines[0].network.steps))
+        plans = self._plans(ample + weights, shares=(1.0,)) or [self.plain]
+        finalists = [Finalist(plan, self.costs, plan.sram + weights + (weights >> 3)) for plan in plans[:1]]
+        roomy = finalists[0]
+        for budget in (
+            roomy.plan.sram + (roomy.sram - roomy.plan.sram) // share for share in (4, 16, 1 << 30)
+        ):
+            finalists.append(Finalist(roomy.plan, self.costs, budget))
+            if self._timed(finalists[-1]) > self._timed(roomy) * 1.02:
+                break
+        return self._winner(finalists)
+
+    def groups(self, timeline: Timeline, homes: Homes) -> Groups:
+        if (timeline, homes) not in self._groups:
+            self._groups[timeline, homes] = Groups(timeline, homes, self._cascades[timeline])
+        return self._groups[timeline, homes]
+
+    def _plans(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[Plan]:
+        """The most promising ones that fit."""
+        candidates = sorted(self._candidates(budget, shares), key=lambda candidate: candidate.estimate)
+        plans: list[Plan] = []
+        seen = set()
+        for candidate in candidates:
+            if len(plans) == _FINALISTS or (
+                plans and candidate.estimate > candidates[0].estimate * _HOPELESS
+            ):
+                break
+            shape = candidate.groups, tuple((g.stop, g.cascade and g.cascade.rate) for g in candidate.chosen)
+            if shape not in seen and (plan := self._fitted(candidate, budget)):
+                seen.add(shape)
+                plans.append(plan)
+        return plans
+
+    def _candidates(self, budget: int, shares: tuple[float, ...]) -> Iterator[_Candidate]:
+        for timeline in self.timelines:
+            for homes in self._homes(timeline, budget):
+                for share in shares[::2] if self.has_cache else shares:
+                    self.progress(f"grouping within {int(budget * share):,} bytes")
+                    candidate = self._candidate(self.groups(timeline, homes), int(budget * share), budget)
+                    if candidate is None:
+                        break
+                    yield candidate
+
+    def _homes(self, timeline: Timeline, budget: int) -> list[Homes]:
+        if not self.has_cache:
+            return [Homes()]
+        sizes = [buffer.size for buffer in timeline.first if not buffer.shared]
+        limits = [budget * share for share in (1 << 20, *_CACHED_SHARES)]
+        largest = {max((size for size in sizes if size <= limit), default=0) for limit in limits}
+        return [Homes(CACHE_REGION, size) for size in sorted(largest, reverse=True)]
+
+    def _candidate(self, groups: Groups, target: int, budget: int) -> _Candidate | None:
+        buffering = Buffering(groups.timeline, self.costs, groups.homes.sram_region)
+        found = grouping.fastest(groups, buffering, target, budget)
+        return found and _Candidate(found[0], groups, found[1], target)
+
+    def _plan(self, candidate: _Candidate) -> Plan:
+        _, groups, chosen, target = candidate
+        return allocate(groups, chosen, layouts.tuned(groups, chosen, self.costs, target))
+
+    def _fitted(self, first: _Candidate, budget: int) -> Plan | None:
+        """Addresses may need more than the live bytes; then the grouping is tightened by the excess."""
+        candidate: _Candidate | None = first
+        for attempt in range(1, 4):
+            if candidate is None:
+                break
+            plan = self._plan(candidate)
+            if plan.sram <= budget:
+                return plan
+            target = min(candidate.target, plan.bound) - (plan.sram - budget) * attempt // 2
+            candidate = self._candidate(first.groups, target, budget)
+        return None
+
+    def _timed(self, finalist: Finalist) -> int:
+        self.progress(f"timing a schedule within {finalist.budget:,} bytes")
+        return finalist.cycles
+
+    def _winner(self, finalists: list[Finalist]) -> Finalist:
+        if len(finalists) == 1:
+            return finalists[0]
+        fewest = min(map(self._timed, finalists))
+        return min(
+            (f for f in finalists if f.cycles <= fewest * _NEGLIGIBLE), key=lambda f: (f.sram, f.cycles)
+        )
