@@ -36,7 +36,7 @@ def limit(op: Kernel, npu: Npu) -> int:
 
 def needed(op: Kernel, npu: Npu) -> Banks | None:
     """The division of SHRAM that `op.block` needs, or None if it does not fit."""
-    inputs, others = _banks(op, npu, *op.block)
+    inputs, others = bank_counts(op, npu, *op.block)
     end = limit(op, npu)
     if OUTPUT_BANKS + inputs + others > end:
         return None
@@ -47,7 +47,7 @@ def needed(op: Kernel, npu: Npu) -> Banks | None:
 
 def fitting(op: Kernel, npu: Npu, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
     """Those rows (height, width, depth) of `blocks` that `op` could use."""
-    inputs, others = _banks(op, npu, *blocks.T)
+    inputs, others = bank_counts(op, npu, *blocks.T)
     fits: NDArray[np.bool_] = OUTPUT_BANKS + inputs + others <= limit(op, npu)
     return blocks[fits]
 
@@ -56,7 +56,7 @@ def round_up(value: Count, multiple: int) -> Count:
     return -(-value // multiple) * multiple
 
 
-def _banks(op: Kernel, npu: Npu, height: Count, width: Count, depth: Count) -> tuple[Count, Count]:
+def bank_counts(op: Kernel, npu: Npu, height: Count, width: Count, depth: Count) -> tuple[Count, Count]:
     """Banks for IFM, and for the accumulators or IFM2."""
     window, micro, granules = op.window, npu.micro_block, npu.granules
     rows = round_up(_input_extent(height, window.stride_y, window.height, window.upscale), micro.height)

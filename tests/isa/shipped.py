@@ -75,6 +75,6 @@ def sections(path):
             stream, constants, arena, cache, *inputs = operator.InputsAsNumpy().tolist()
             # An old Vela declares scratch tensors of size 0.
             sizes = {0: size(constants), 1: size(arena) or 1 << 24, 2: size(cache) or 1 << 24}
-            spans = [Span(1, offsets[index], size(index)) for index in inputs]
+            spans = [Span(1, offsets[index], size(index)) for index in inputs if offsets[index] >= 0]
             found.append(Section(data(stream).tobytes(), data(constants), sizes, spans))
     return found
