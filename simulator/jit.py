@@ -42,10 +42,10 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def callback(function: Callable[[int], None], name: str, source: Path) -> Any:
-    """Compile a C function of one address, at `.address`. `name` and `source` must decide its code."""
+def callback(function: Callable[..., None], name: str, source: Path) -> Any:
+    """Compile a C function of integers, at `.address`. `name` and `source` must decide its code."""
     function.__qualname__ = name
-    signature = (numba.types.intp,), numba.types.void
+    signature = (numba.types.intp,) * function.__code__.co_argcount, numba.types.void
     compiled = CFunc(function, signature, {}, {"error_model": "numpy", "_nrt": False})
     compiled._cache = _Cache(name, source)
     compiled.compile()

@@ -1,0 +1,1 @@
+"""The machine code. Routines work on raw addresses and check nothing: `plan` has done so."""

@@ -1,0 +1,1 @@
+"""From operations to steps: all that can be decided before a tensor's values are known."""

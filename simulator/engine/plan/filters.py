@@ -1,0 +1,76 @@
+"""Decoded weights and scales, and the forms that routines want them in."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.config.description import Npu
+from simulator.engine.kernels.cpus import BRICK
+from simulator.engine.memory import Bytes, allocate
+from simulator.isa.ops import Kernel
+from simulator.isa.weights import decode_scales, decode_weights
+
+T = TypeVar("T")
+
+
+class Packing(NamedTuple):
+    """How weights are lined up with the values that one step of a routine reads."""
+
+    group: int  # values in a lane
+    row: int  # weights that are taken in whole groups, after which the last group is filled with zeros
+    spacing: int  # between weights within a row, for a dilation that the routine reads through
+    order: tuple[int, ...]  # of the channels in a brick
+
+
+class Filters:
+    """What an operation's streams hold. Stripes share it, and so do engines that run the same stream."""
+
+    def __init__(self, weights: NDArray[Any], bias: Any, multiplier: Any, shift: Any) -> None:
+        self.fit_bytes = bool(weights.min(initial=0) >= -128 and weights.max(initial=0) <= 127)
+        self.weights = weights.astype(np.int8) if self.fit_bytes else weights  # [channel, tap and input]
+        self.total = weights.sum(axis=1, dtype=np.int64)
+        self.positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
+        self.bias, self.multiplier, self.shift = bias, multiplier, shift
+        self._derived: dict[Hashable, Any] = {}
+
+    @classmethod
+    def decode(cls, parts: Sequence[tuple[Kernel, Sequence[Bytes]]], npu: Npu) -> "Filters":
+        """From the streams of one operation, or of several that make consecutive channels."""
+        columns = []
+        for op, streams in parts:
+            cores, channels = len(op.weights), op.ofm.shape.depth
+            weights = decode_weights(op, streams[:cores], npu) if cores else np.zeros((channels, 0), np.int16)
+            columns.append((weights.reshape(channels, -1), *decode_scales(op, streams[cores:])))
+        return cls(*map(np.concatenate, zip(*columns, strict=True)))
+
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._derived:
+            self._derived[key] = make()
+        found: T = self._derived[key]
+        return found
+
+    def sum_bounds(self, low: int, high: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Of each channel's sum, for inputs from `low` to `high`."""
+        negative = self.total - self.positive
+        return self.positive * low + negative * high, self.positive * high + negative * low
+
+    def panels(self, packing: Packing, bits: int, first_brick: int, bricks: int, count: int) -> NDArray[Any]:
+        """[panel][step][brick][channel][group], for `count` panels of `bricks` each."""
+
+        def pack() -> NDArray[Any]:
+            channels = count * bricks * BRICK
+            rows = self.weights[first_brick * BRICK :][:channels].reshape(
+                -1, self.weights.shape[1] // row, row
+            )
+            width = -(-((row - 1) * spacing + 1) // group) * group
+            padded = np.zeros((channels, rows.shape[1], width), f"i{bits // 8}")
+            padded[: len(rows), :, : row * spacing : spacing] = rows
+            lanes = padded.view(f"u{group * bits // 8}").reshape(count, bricks, BRICK, -1)
+            packed = allocate((count, lanes.shape[-1], bricks, BRICK), lanes.dtype)
+            packed[...] = lanes[:, :, order].transpose(0, 3, 1, 2)
+            return packed
+
+        group, row, spacing, order = packing
+        return self.derived((packing, bits, first_brick, bricks, count), pack)

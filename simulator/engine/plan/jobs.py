@@ -1,0 +1,42 @@
+"""The steps of one job."""
+
+from simulator.engine.kernels.routine import Step
+from simulator.engine.memory import Job
+from simulator.engine.plan import convolution, copies, elementwise, pooling
+from simulator.engine.plan.filters import Filters
+from simulator.engine.plan.workspace import Workspace
+from simulator.engine.views import View, overlap
+from simulator.isa.ops import Dma
+
+
+def plan(job: Job, filters: Filters | None, space: Workspace) -> list[Step]:
+    """Whatever overlaps, the job reads all of its input before it writes any output."""
+    target = job.target
+    if not target.shape.size:
+        return []
+    if not _needs_detour(job):
+        return _compute(job, target, filters, space)
+    address = space.results.take(target.shape.size * target.bits // 8)
+    detour = View.dense(address, target.shape, target.bits, target.signed)
+    return [*_compute(job, detour, filters, space), *copies.copy(space.cpu, detour, target)]
+
+
+def _needs_detour(job: Job) -> bool:
+    target = job.target
+    is_pointwise = isinstance(job.op, Dma) or elementwise.is_pointwise(job.op)
+    others = [
+        view for view in job.sources if not (is_pointwise and view._replace(signed=target.signed) == target)
+    ]
+    written = target.extents()
+    return target.may_overlap_itself() or any(overlap(view.extents(), written) for view in others)
+
+
+def _compute(job: Job, target: View, filters: Filters | None, space: Workspace) -> list[Step]:
+    op, source = job.op, job.sources[0]
+    if isinstance(op, Dma):
+        return list(copies.copy(space.cpu, source, target))
+    if elementwise.is_pointwise(op):
+        return elementwise.plan(op, job.sources, target, space)
+    if op.mode.has_weights and filters:
+        return convolution.plan(op, source, target, filters, space)
+    return pooling.plan(op, source, target, filters, space)

@@ -1,0 +1,100 @@
+"""The output step that takes a window's sums to the OFM."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.engine.kernels import output
+from simulator.engine.kernels.routine import Step
+from simulator.engine.plan import copies, scaling, staging
+from simulator.engine.plan.scaling import Numbers, Requantisation
+from simulator.engine.plan.workspace import Workspace
+from simulator.engine.views import View
+from simulator.isa.ops import Function, Kernel
+
+Memo = Callable[[Hashable, Callable[[], Any]], Any]
+
+
+class Totals(NamedTuple):
+    """What is known of the sums that a routine makes from staged values, and what is to be done to them."""
+
+    low: Numbers
+    high: Numbers
+    correction: Numbers  # what staging took out of them
+    bias: Numbers
+    multiplier: Numbers
+    shift: Numbers
+    bits: int  # in which the routine hands them over
+
+
+class Ending(NamedTuple):
+    output: Step
+    afterwards: list[Step]
+
+
+def ending(
+    op: Kernel, totals: Totals, target: View, space: Workspace, memo: Memo, divisors: Any = None
+) -> Ending:
+    """`memo` keeps what is worked out from `totals`, for other stripes."""
+    place = output.Target(
+        target.address, staging.pixel_offsets(target), target.stride_brick, target.shape.depth
+    )
+    minimum, maximum = scaling.clamp_range(op)
+    if (
+        space.shortcuts
+        and scaling.only_clamps(op)
+        and op.ofm.bits == 8
+        and totals.bits == 32
+        and divisors is None
+    ):
+        flip, rectified = 0 if op.ofm.signed else 128, minimum >= op.ofm.zero_point
+        key = "quick", op.rounding, op.ofm.zero_point - flip, rectified, op.accumulator_bits
+        if scales := memo(key, lambda: _quick_scales(op, totals, op.ofm.zero_point - flip, rectified)):
+            step = output.quick_output(space.cpu, scales.general)(
+                target=place,
+                scales=scales.constants,
+                minimum=minimum - flip,
+                maximum=maximum - flip,
+                flip=flip,
+            )
+            if op.activation.function is not Function.TABLE:
+                return Ending(step, [])
+            return Ending(
+                step, list(copies.translate(space.cpu, target, target, scaling.table_address(op, space)))
+            )
+    channels, exceeds_64_bits = memo(
+        ("general", op.rounding, op.accumulator_bits), lambda: _channels(op, totals)
+    )
+    step = output.general_output(space.cpu, totals.bits)(
+        target=place,
+        channels=channels,
+        accumulator_bits=op.accumulator_bits,
+        divisors=0 if divisors is None else divisors,
+        output=scaling.output_stage(op, space, exceeds_64_bits),
+    )
+    return Ending(step, [])
+
+
+def _may_overflow(op: Kernel, totals: Totals) -> bool:
+    limit = 1 << op.accumulator_bits - 1
+    return bool(
+        np.any((totals.low + totals.correction < -limit) | (totals.high + totals.correction >= limit))
+    )
+
+
+def _quick_scales(op: Kernel, totals: Totals, zero_point: int, rectified: bool) -> scaling.QuickScales | None:
+    if _may_overflow(op, totals):
+        return None
+    low, high, correction, bias, multiplier, shift, _ = totals
+    scale = Requantisation(low, high, bias + correction, np.atleast_1d(multiplier), shift, op.rounding)
+    return scaling.quick_scales(scale, zero_point, rectified, op.ofm.shape.depth)
+
+
+def _channels(op: Kernel, totals: Totals) -> tuple[Any, bool]:
+    low, high, correction, bias, multiplier, shift, _ = totals
+    limit = 1 << op.accumulator_bits - 1
+    held = (-limit, limit) if _may_overflow(op, totals) else (low + correction, high + correction)
+    fields = [correction, bias, *scaling.scaling(multiplier, shift, op.rounding)]
+    exceeds_64_bits = Requantisation(*held, bias, multiplier, shift, op.rounding).exceeds_64_bits
+    return scaling.by_brick(fields, op.ofm.shape.depth, np.int64), exceeds_64_bits
