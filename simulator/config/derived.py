@@ -25,6 +25,8 @@ def derived_values(values: Mapping[str, Any]) -> dict[str, Any]:
         "npu.cores": 1,
         "npu.clock": 1_000_000_000 if is_u65 else 500_000_000,
         "npu.kernels_in_flight": 2,
+        "npu.max_reads": 64 if is_u65 else 32,
+        "npu.max_writes": 32 if is_u65 else 16,
         "npu.dmas_in_flight": 2 if is_u65 else 1,
         **{f"npu.granules.{kind}": banks for kind, banks in asdict(granules).items()},
     }

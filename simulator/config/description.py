@@ -9,6 +9,7 @@ from simulator.errors import Error
 
 BANK_BYTES = 1024
 MOST_BANKS = 63
+MOST_PENDING = 1024
 IFM_MICRO_DEPTH = 8
 
 PortName = Literal["axi0", "axi1"]
@@ -50,7 +51,10 @@ class MicroBlock(Kind):
 _Granule = Annotated[int, Number(1, MOST_BANKS)]
 _Feature = Annotated[bool, Switch()]
 _Latency = Annotated[int, Cycles(0, 100_000)]
-_Pending = Annotated[int | None, Unlimited(Number(1, 1024), zero_lifts=True)]
+_Pending = Annotated[int | None, Unlimited(Number(1, MOST_PENDING), zero_lifts=True)]
+_Rate = Annotated[float, Real(0.01, 4096)]
+_Buffer = Annotated[int, Bytes(16, 16 * MOST_PENDING)]
+_Delay = Annotated[float, Cycles(0, 100_000, whole=False)]
 _Port = Annotated[PortName, Choice("axi0", "axi1")]
 
 
@@ -82,6 +86,42 @@ class Features:
 
 
 @dataclass(frozen=True)
+class Throughput:
+    """What the units of one core get through."""
+
+    weights_per_cycle: _Rate = 8
+    lookups_per_cycle: _Rate = 1
+    shram_words_per_cycle: _Rate = 2
+    scale_cycles: _Rate = 8
+    max_pool_cycles: _Rate = 4
+    multiply_cycles: _Rate = 12
+    add_cycles: _Rate = 16
+    rescaled_add_cycles: _Rate = 24
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """How far each channel can run ahead of the unit that it feeds."""
+
+    commands: _Buffer = 128
+    weights: _Buffer = 2048
+    scales: _Buffer = 256
+    dma: _Buffer = 1024
+
+
+@dataclass(frozen=True)
+class Delays:
+    """Cycles that pass besides those of the work itself."""
+
+    command: _Delay = 1
+    kernel: _Delay = 20
+    job: _Delay = 2
+    block: _Delay = 4
+    pipeline: _Delay = 12
+    bus: _Delay = 4
+
+
+@dataclass(frozen=True)
 class Npu:
     instruction_set: Annotated[InstructionSet, Choice("ethos-u55", "ethos-u65")]
     cores: Annotated[int, Number(1, 2, "the commands have weight registers for two cores")]
@@ -94,6 +134,11 @@ class Npu:
     kernels_in_flight: Annotated[int, Number(1, 2, "BLOCKDEP orders a kernel only after the one before")]
     dmas_in_flight: Annotated[int, Number(1, 2, "DMA_WAIT counts with one bit")]
     features: Features = Features()
+    max_reads: Annotated[int, Number(1, MOST_PENDING)] = 32  # on each port, whatever the memory allows
+    max_writes: Annotated[int, Number(1, MOST_PENDING)] = 16
+    throughput: Throughput = Throughput()
+    buffers: Buffers = Buffers()
+    delays: Delays = Delays()
 
     @property
     def banks(self) -> int:

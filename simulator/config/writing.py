@@ -26,7 +26,7 @@ def stated_values(config: Config) -> dict[str, Any]:
     """The values that do not follow from others, so that the rest can follow an override."""
     values = values_of(config)
     derived = derived_values(values)
-    following = ("npu.granules.", "npu.dmas_in_flight", "npu.dma.", "axi0.beat_bytes", "axi1.beat_bytes")
+    following = ("npu.granules.", "npu.dmas_in_flight", "npu.max_", "axi0.beat_bytes", "axi1.beat_bytes")
     stated = {
         key: value for key, value in values.items() if not key.startswith(following) or value != derived[key]
     }

@@ -1,0 +1,107 @@
+"""The MAC array with its weight decoder, and the output unit. Two sets of accumulators lie between them."""
+
+from numba.extending import register_jitable
+
+from simulator.isa.ops import BRICK_DEPTH
+from simulator.timing import bursts, costs
+from simulator.timing.bus import RING, consume, request
+from simulator.timing.state import DECODER, MAC_ARRAY, OUTPUT_UNIT, RECENT, finish, note
+from simulator.timing.tables import ELEMENTWISE, OUTPUT, SCALES, WEIGHTS, Record, Table
+
+ACCUMULATOR_BUFFERS = 2
+
+
+@register_jitable
+def run_mac_array(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
+    """Work on the oldest job as its weights arrive. True if it is finished."""
+    if state.jobs_done == state.jobs_fetched:
+        return False
+    job, weights = state.jobs[state.jobs_done % RECENT], state.channels[WEIGHTS]
+    if not state.mac_is_busy:
+        start = max(weights.clock, job.arrival)
+        older = job.block - ACCUMULATOR_BUFFERS
+        if job.opens_block and older >= 0:
+            if state.blocks_written <= older:
+                return False
+            start = max(start, state.blocks[older % RECENT].drained)
+        cycles, size = max(job.mac_cycles, job.decoder_cycles), job.weights_end - weights.used
+        state.mac_is_busy, state.mac_start, state.mac_rate = True, start, cycles / max(size, 1)
+        weights.clock = start + machine.job_delay + (0.0 if size > 0 else cycles)
+    if not consume(weights, job.weights_end, state.mac_rate):
+        return False
+    op: Record = ops[job.row]
+    if op.kind != ELEMENTWISE:  # which holds its input until the output unit has read it
+        job.finish = weights.clock
+        note(logs[job.row], MAC_ARRAY, state.mac_start, weights.clock, job.mac_cycles)
+    if job.decoder_cycles:
+        note(logs[job.row], DECODER, state.mac_start, weights.clock, job.decoder_cycles)
+    if job.closes_block:
+        block = state.blocks[job.block % RECENT]
+        block.job, block.accumulated = state.jobs_done, weights.clock
+        if op.kind != ELEMENTWISE:
+            block.accumulated += machine.pipeline_delay
+        state.blocks_accumulated += 1
+    state.mac_is_busy = False
+    state.jobs_done += 1
+    return True
+
+
+@register_jitable
+def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
+    """Make the next burst of the oldest block, as its scales arrive. True if the block is written."""
+    writer, channel, scales = state.writer, state.channels[OUTPUT], state.channels[SCALES]
+    if channel.beats or state.blocks_written == state.blocks_accumulated:
+        return False
+    block = state.blocks[state.blocks_written % RECENT]
+    op: Record = ops[block.row]
+    if not writer.is_busy:
+        _begin_block(state, machine, op, block)
+    if writer.beats == 0:
+        if bursts.is_over(writer.walk):
+            _end_block(state, op, logs[block.row], block)
+            return True
+        writer.size, writer.beats = bursts.next_burst(writer.walk, op.ofm, machine.ports[op.ofm.port])
+        writer.bytes_done += writer.size
+    share = 1.0 if bursts.is_over(writer.walk) else writer.bytes_done / writer.bytes_total
+    if not consume(scales, writer.scales_start + int((block.scales_end - writer.scales_start) * share), 0.0):
+        return False
+    while (
+        channel.asked + writer.size - channel.used > machine.output_buffer
+        or channel.issued - channel.taken == RING
+    ):
+        if channel.taken == channel.issued:
+            break
+        scales.clock = max(scales.clock, channel.releases[channel.taken % RING])
+        channel.used = channel.ends[channel.taken % RING]
+        channel.taken += 1
+    scales.clock += writer.cycles * writer.size / writer.bytes_total
+    channel.asked = channel.ends[channel.issued % RING] = channel.asked + writer.size
+    request(channel, block.row, op.ofm.port, writer.beats, scales.clock)
+    writer.beats = 0
+    return False
+
+
+@register_jitable
+def _begin_block(state: Record, machine: Record, op: Record, block: Record) -> None:
+    writer, scales, box = state.writer, state.channels[SCALES], block.box
+    pixels, depth = (box.bottom - box.top) * (box.right - box.left), box.back - box.front
+    stored = costs.parts(depth, BRICK_DEPTH) * BRICK_DEPTH if op.ofm.bricks else depth
+    writer.is_busy, writer.scales_start = True, scales.used
+    writer.cycles = costs.output_cycles(machine, op, pixels, depth)
+    writer.bytes_done, writer.bytes_total = 0.0, pixels * stored * op.ofm.element
+    writer.start = max(scales.clock, block.accumulated)
+    scales.clock = writer.start + machine.block_delay
+    bursts.set_box(writer.walk.box, box.top, box.bottom, box.left, box.right, box.front, box.back)
+    bursts.begin(writer.walk, bursts.write_piece(machine))
+
+
+@register_jitable
+def _end_block(state: Record, op: Record, log: Record, block: Record) -> None:
+    block.drained, block.written = state.channels[SCALES].clock, state.channels[OUTPUT].last_completion
+    if op.kind == ELEMENTWISE:
+        state.jobs[block.job % RECENT].finish = block.drained
+    note(log, OUTPUT_UNIT, state.writer.start, block.drained, state.writer.cycles)
+    state.writer.is_busy = False
+    state.blocks_written += 1
+    if block.closes_op:
+        finish(state.kernels, log, block.written)

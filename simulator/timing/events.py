@@ -1,0 +1,65 @@
+"""The event loop: let each unit go as far as it can, then send the burst that is due first."""
+
+import numpy as np
+
+from simulator.jit import kernel
+from simulator.timing.bus import RING, issue
+from simulator.timing.compute import run_mac_array, run_output_unit
+from simulator.timing.fetch import run_fetcher
+from simulator.timing.queues import read_ahead, run_commands, run_dma
+from simulator.timing.state import LOG, STATE
+from simulator.timing.tables import (
+    CHANNELS,
+    COMMANDS,
+    DMA_READ,
+    DMA_WRITE,
+    OUTPUT,
+    SCALES,
+    WEIGHTS,
+    WRITE,
+    Record,
+    Table,
+)
+
+
+def simulate(machine: Table, ops: Table, command_port: int) -> Table:
+    """A log for each operation."""
+    states, logs = np.zeros(1, STATE), np.zeros(len(ops), LOG)
+    commands, channels = states[0]["commands"], states[0]["channels"]
+    commands["port"], commands["lengths"][0] = command_port, ops[-1]["command_end"]
+    channels["direction"][[OUTPUT, DMA_WRITE]] = WRITE
+    burst = machine[0]["ports"]["burst"].max()
+    for channel, buffer in ((COMMANDS, "command"), (WEIGHTS, "weight"), (SCALES, "scale"), (DMA_READ, "dma")):
+        channels["slots"][channel] = np.clip(machine[0][f"{buffer}_buffer"] // burst, 1, RING)
+    _run(states, machine, ops, logs)
+    assert states[0]["commands_done"] == len(ops), "the timing model is deadlocked"
+    return logs
+
+
+@kernel
+def _run(states: Table, machines: Table, ops: Table, logs: Table) -> None:
+    state: Record = states[0]
+    machine: Record = machines[0]
+    while True:
+        moved = run_commands(state, machine, ops, logs)
+        moved |= run_fetcher(state, machine, ops, logs)
+        moved |= run_mac_array(state, machine, ops, logs)
+        moved |= run_output_unit(state, machine, ops, logs)
+        moved |= run_dma(state, machine, ops, logs)
+        for which in (WEIGHTS, SCALES, DMA_READ):
+            read_ahead(state, machine, ops, logs, which)
+        if moved:
+            continue
+        first, due, asked = -1, np.inf, np.inf
+        for which in range(CHANNELS):
+            channel = state.channels[which]
+            if channel.beats:
+                time = max(channel.ready, state.buses[channel.port].lanes[channel.direction].free)
+                if time < due or (time == due and channel.ready < asked):
+                    first, due, asked = which, time, channel.ready
+        if first < 0:
+            return
+        channel = state.channels[first]
+        log: Record = logs[channel.op]
+        log.beats[2 * channel.port + channel.direction] += channel.beats
+        issue(channel, state.buses[channel.port], machine.ports[channel.port], machine.bus_delay)

@@ -1,0 +1,91 @@
+"""The exact door: a whole stream through the event model, and its logs made into results."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import prod
+
+import numpy as np
+
+from simulator import limits
+from simulator.config.description import Config
+from simulator.isa.ops import CONSTANTS_REGION, Dma, Kernel, Mode, NpuOp
+from simulator.timing.results import Activity, Beats, Bound, OpTiming, Timing, Unit
+from simulator.timing.tables import DMA, DMA_WAIT, Table, tables_for
+
+_TYPICAL_WORDS = {Kernel: 22, Dma: 6}
+_LOADED = (Bound.MACS, Bound.DECODER, Bound.OUTPUT, Bound.AXI0_BANDWIDTH, Bound.AXI1_BANDWIDTH)
+_BOUNDS = (*_LOADED, Bound.AXI0_LATENCY, Bound.AXI1_LATENCY, Bound.DEPENDENCY, Bound.DMA_WAIT, Bound.COMMANDS)
+
+
+def run(ops: Sequence[NpuOp], config: Config) -> Timing:
+    """Time a stream from its first command until its last operation has finished."""
+    from simulator.timing.events import simulate
+    from simulator.timing.loads import LOAD, op_loads
+
+    tables = tables_for(config)
+    timed = [op for op in ops if isinstance(op, Kernel | Dma)]
+    if not timed:
+        return Timing(0, ())
+    table = tables.ops(ops, _command_ends(ops))
+    loads = np.zeros(len(table), LOAD)
+    op_loads(tables.machine, table, loads)
+    limits.TIMED_STEPS.check(int(loads["steps"].sum()), "timing this stream")
+    logs = simulate(tables.machine, table, tables.ports[CONSTANTS_REGION])
+
+    rows = np.flatnonzero(table["kind"] <= DMA)
+    beats = np.add.reduceat(
+        logs["beats"], [0, *(rows[:-1] + 1)]
+    )  # a wait's commands go to the next operation
+    ends = np.ceil(logs["end"]).astype(np.int64)
+    shares = _shares(table, ends)
+    bounds = _bounds(table, loads, logs, shares)
+    columns = (logs["start"].astype(np.int64), ends, shares, bounds)
+    activities = np.stack([logs["first"], logs["last"], logs["busy"]], axis=-1)[rows].round().astype(np.int64)
+    records = (
+        OpTiming(op, start, end, cycles, _macs(op), Beats(*moved), _BOUNDS[bound], _units(units))
+        for op, moved, units, start, end, cycles, bound in zip(
+            timed,
+            beats.tolist(),
+            activities.tolist(),
+            *(column[rows].tolist() for column in columns),
+            strict=True,
+        )
+    )
+    return Timing(int(ends.max()), tuple(records))
+
+
+def _command_ends(ops: Sequence[NpuOp]) -> list[int]:
+    """Operations that were never encoded have no place in a stream, so they get a typical length."""
+    if ops[-1].at and all(before.at < after.at for before, after in pairwise(ops)):
+        return [op.at + 1 for op in ops]
+    return list(accumulate(_TYPICAL_WORDS.get(type(op), 1) for op in ops))
+
+
+def _shares(table: Table, ends: np.ndarray) -> np.ndarray:
+    """How far each operation moves the end of the stream on."""
+    is_kernel = table["kind"] < DMA
+    no_kernel_follows = np.cumsum(is_kernel) == is_kernel.sum()
+    return np.diff(np.maximum.accumulate(np.where(is_kernel | no_kernel_follows, ends, 0)), prepend=0)
+
+
+def _bounds(table: Table, loads: Table, logs: Table, shares: np.ndarray) -> np.ndarray:
+    """The heaviest load, unless the operation spent longer waiting than that."""
+    is_kernel = table["kind"] < DMA
+    demands = np.column_stack([loads[name] for name in ("mac", "decoder", "output", "bandwidth", "latency")])
+    late = np.maximum(logs["issued"] - (logs["end"] - shares), 0) * is_kernel
+    stalled = np.cumsum(logs["stalled"] * (table["kind"] >= DMA) * (table["kind"] <= DMA_WAIT))
+    for_dma = np.zeros(len(table))
+    for_dma[is_kernel] = np.diff(stalled[is_kernel], prepend=0)
+    for_dma = np.minimum(for_dma, late)
+    unexplained = (shares - late - demands.max(axis=1)) * is_kernel
+    return np.column_stack([demands, unexplained, for_dma, late - for_dma]).argmax(axis=1)
+
+
+def _macs(op: Kernel | Dma) -> int:
+    if isinstance(op, Dma) or not op.mode.has_weights:
+        return 0
+    return op.ofm.shape.size * prod(op.window.taps) * (op.ifm.shape.depth if op.mode is Mode.CONV else 1)
+
+
+def _units(rows: list[list[int]]) -> dict[Unit, Activity]:
+    return {unit: Activity(*row) for unit, row in zip(Unit, rows, strict=True) if row[1]}
