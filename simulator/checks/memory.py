@@ -1,4 +1,4 @@
-"""Checks on the regions: their bounds, the constants, bytes never written, and operations that overlap themselves."""
+"""Checks on the regions: bounds, constants, bytes never written, and operations that overlap themselves."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -47,7 +47,7 @@ class Written:
     def _memory(self, footprint: Footprint) -> Mask:
         if footprint.start < 0:
             raise Error(
-                f"a tensor lies at offset {footprint.start}, before region {footprint.region}. The file is damaged"
+                f"a tensor lies at offset {footprint.start} of region {footprint.region}. The file is damaged"
             )
         memory = self._regions.get(footprint.region)
         if memory is None or len(memory) < footprint.stop:
@@ -94,7 +94,7 @@ def check_contents(new: Accesses, written: Written) -> Iterator[Finding]:
 
 
 def _passes_gaps_on(new: Accesses, written: Written) -> bool:
-    """A plain copy may carry alignment gaps along: they stay unwritten, and matter only if something uses them."""
+    """A plain copy may carry alignment gaps along. They stay unwritten, and matter only if they are used."""
     if not (isinstance(new.op, Dma) and new.reads and new.writes):
         return False
     source, target = new.reads[0].footprint, new.writes[0].footprint

@@ -239,7 +239,7 @@ def _elementwise_types(op: Kernel, npu: Npu) -> Iterator[Breach]:
 
 @rule
 def _wide_scaling(op: Kernel, npu: Npu) -> Iterator[Breach]:
-    """With 32-bit data only the shift is known to apply. MUL is known to ignore its multiplier on such input."""
+    """With 32-bit data only the shift is known to apply. On such input MUL ignores its multiplier."""
     wide_input = op.ifm.bits == 32
     if op.mode not in (Mode.ADD, Mode.SUB, Mode.MUL) or not (wide_input or index_bits(op) == 32):
         return

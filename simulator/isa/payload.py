@@ -70,7 +70,8 @@ def build(words: Words, npu: Npu) -> bytes:
     """A COP1 payload, which every driver accepts. No-op actions align the commands to 16 bytes."""
     if words.nbytes >= MAX_STREAM_BYTES:
         raise Error(
-            f"the command stream has {words.nbytes:,} bytes, and the driver takes under 16 MiB; split the network"
+            f"the command stream has {words.nbytes:,} bytes, and the driver takes under 16 MiB; "
+            "split the network"
         )
     header = header_of(npu)
     config = PRODUCTS.index(header.product) << 28 | header.shram // 1024 << 8 | header.macs.bit_length() - 1
@@ -107,8 +108,8 @@ def _header(config: int, identity: int) -> Header:
         raise _damaged(f"its header names product {product}, which is no known Ethos-U")
     if PRODUCTS[product] not in commands.ADDRESS_BITS:
         raise Error(
-            f"this file is compiled for an Ethos-U85 ({PRODUCTS[product]}-{macs}), which has another instruction "
-            "set. macloom runs Ethos-U55 and U65 files: compile the source network for one of those"
+            f"this file is compiled for an Ethos-U85 ({PRODUCTS[product]}-{macs}), which has another "
+            "instruction set. macloom runs Ethos-U55 and U65 files: compile its source for one of those"
         )
     if config >> 4 & 15 or architecture[0] > ARCHITECTURE[0]:
         version = ".".join(map(str, architecture))

@@ -83,7 +83,7 @@ class WeightOrder:
         return sum(m * n * _round_up(h * w, self._tap_multiple) for (m, h), (n, w) in product(rows, columns))
 
     def _block_runs(self, stream: Weights) -> Iterator[tuple[slice, Weights, Weights]]:
-        """For the full blocks, then the last: their channels, zeros in their padded shape, and their stream."""
+        """For the full blocks, then the last: their channels, zeros in their padded shape, their stream."""
         channel = at = 0
         for blocks, depth in self._blocks:
             padded_depth = _round_up(depth, self.micro_depth)

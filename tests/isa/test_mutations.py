@@ -1,0 +1,54 @@
+"""Take the ordering out of sound streams, and compare the sanitiser with a byte-by-byte model."""
+
+from dataclasses import replace
+
+import pytest
+
+from simulator.checks import Kind, Severity, check
+from simulator.isa.ops import DmaWait, Kernel, KernelWait
+from tests import oracles
+from tests.isa.plain_model import PlainModel
+from tests.isa.shipped import sections
+
+RACES = (Kind.MISSING_DMA_WAIT, Kind.MISSING_KERNEL_WAIT, Kind.BLOCKDEP)
+
+
+def mutants(ops):
+    for index, op in enumerate(ops):
+        if isinstance(op, DmaWait | KernelWait):
+            yield ops[:index] + ops[index + 1 :]
+        elif isinstance(op, Kernel):
+            for blockdep in range(op.blockdep + 1, 4):
+                yield [*ops[:index], replace(op, blockdep=blockdep), *ops[index + 1 :]]
+
+
+def compare_mutants(ops, npu, sizes, inputs):
+    """Returns how many mutants there were, and how many have a race."""
+    model = PlainModel(npu)
+    assert not model.races(ops)
+    count = racy = 0
+    for mutant in mutants(ops):
+        errors = [each for each in check(mutant, npu, sizes, inputs) if each.severity is Severity.ERROR]
+        reported, races = {each.commands for each in errors}, model.races(mutant)
+        assert all(each.kind in RACES for each in errors)
+        assert reported <= races
+        # Of several races that one wait would cure, the sanitiser names the nearest.
+        assert {later for _, later in reported} == {later for _, later in races}
+        count, racy = count + 1, racy + bool(races)
+    return count, racy
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "optimise"),
+    [
+        *((name, "u55-128", "Performance") for name in oracles.MLPERF_TINY),
+        ("mlperf_resnet8", "u55-64", "Size"),
+        ("mlperf_kws", "u65-512", "Performance"),
+    ],
+)
+def test_exactly_the_racy_mutants_of_velas_streams_are_reported(name, preset, optimise):
+    (section,) = sections(oracles.vela(oracles.corpus_model(name), preset, f"--optimise={optimise}"))
+    ops = section.ops
+    assert check(ops, section.npu, section.sizes, section.inputs) == []
+    count, racy = compare_mutants(ops, section.npu, section.sizes, section.inputs)
+    assert 0 < racy < count
