@@ -86,6 +86,9 @@ class Interpreter:
             return tensor.value
         return self.variables[tensor] if tensor in self.variables else initial_value(tensor)
 
+    def store(self, variable: Tensor, value: Array) -> None:
+        self.variables[variable] = value.astype(variable.numpy_type).reshape(variable.shape)
+
     def repeat(self, node: Node, body: Callable[[], bool]) -> None:
         """Call `body` until it gives False. Loops inside loops share one limit on iterations."""
         outermost = self._iterations == 0

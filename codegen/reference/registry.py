@@ -60,3 +60,9 @@ def check_size(node: Node, shape: Iterable[int]) -> None:
     """Call before making an array whose size the file controls."""
     elements = math.prod(max(int(extent), 1) for extent in shape)
     limits.TENSOR_BYTES.check(elements * 8, str(node))  # values are widened while they are worked on
+
+
+def check_work(node: Node, shape: tuple[int, ...], products_each: int) -> None:
+    """Call before computing an array whose elements are sums of products."""
+    check_size(node, shape)
+    limits.WORK.check(math.prod(shape) * products_each, str(node))

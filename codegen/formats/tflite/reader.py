@@ -152,6 +152,9 @@ class _Reader:
         attrs = self.options(table, layer)
         if intermediates := table.numbers(8):
             attrs["intermediates"] = tuple(self.pick_all(tensors, intermediates))
+        for tensor in outputs:
+            if op == "custom.TFLite_Detection_PostProcess" and tensor.dims == ():
+                tensor.dims = None  # converters leave these shapes to the kernel
         for tensor in inputs:
             if tensor and tensor.data is None and tensor.is_static and not tensor.size and "." not in op:
                 tensor.data = np.empty(tensor.shape, tensor.numpy_type)  # such as the shape of a scalar

@@ -6,9 +6,15 @@ Where the two derive a multiplier differently, uint8 follows LiteRT, since only 
 from codegen.reference.tflite import (  # noqa: F401
     activations,
     arithmetic,
+    control,
     conversion,
     convolution,
+    detection,
+    indexing,
     layout,
     pooling,
+    recurrent,
+    reductions,
+    resizing,
     softmax,
 )

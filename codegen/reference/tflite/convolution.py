@@ -13,10 +13,9 @@ from codegen.reference.fixed_point import (
     round_half_away,
     wide,
 )
-from codegen.reference.registry import check_size, operator, require
+from codegen.reference.registry import check_work, operator, require
 from codegen.reference.tflite.quantised import F32, dequantise, finish, is_float
 from codegen.reference.tflite.windows import overlaps, window_axes
-from simulator import limits
 
 
 def product_multiplier(node: Node, x: Tensor, weights: Tensor) -> Multiplier:
@@ -80,7 +79,7 @@ def fully_connected(node: Node, x: Array, weights: Array, bias: Array | None = N
     source = node.input(0)
     x, weights = _factors(node, source, x, weights)
     rows = x.reshape(-1, weights.shape[1])
-    _check_work(node, (len(rows), len(weights)), weights.shape[1])
+    check_work(node, (len(rows), len(weights)), weights.shape[1])
     sums = rows @ weights.T
     if node.attrs["keep_num_dims"]:
         sums = sums.reshape(*x.shape[:-1], len(weights))
@@ -96,7 +95,7 @@ def fully_connected(node: Node, x: Array, weights: Array, bias: Array | None = N
 def batch_matmul(node: Node, a: Array, b: Array) -> Array:
     a, b = _real(node.input(0), a), _real(node.input(1), b)
     a, b = a.mT if node.attrs["adj_x"] else a, b.mT if node.attrs["adj_y"] else b
-    _check_work(
+    check_work(
         node, (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), a.shape[-1]
     )
     if node.output.dtype == "int32":
@@ -118,13 +117,8 @@ def _factors(node: Node, source: Tensor, x: Array, weights: Array) -> tuple[Arra
     return _real(source, x), _real(kernel, weights) if offset else weights.astype(np.float64)
 
 
-def _check_work(node: Node, shape: tuple[int, ...], products_each: int) -> None:
-    check_size(node, shape)
-    limits.WORK.check(math.prod(shape) * products_each, str(node))
-
-
 def _zeros(node: Node, shape: tuple[int, ...], products_each: int) -> Array:
-    _check_work(node, shape, products_each)
+    check_work(node, shape, products_each)
     return np.zeros(shape)
 
 
