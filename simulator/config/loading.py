@@ -1,6 +1,7 @@
 """Finding a description by name or path, and following `extends`."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from simulator.config.description import Config
 from simulator.config.resolve import resolve
 from simulator.config.settings import FILE_KEYS, Setting, apply, settings_of
 from simulator.config.values import Number, fold
+from simulator.config.vela import is_ini, vela_settings
 from simulator.config.writing import FORMAT_VERSION, stated_values
 from simulator.config.yaml_file import read_yaml
 from simulator.errors import Error, nearest
@@ -28,15 +30,41 @@ class Header(Protocol):
 
 
 def load_config(
-    source: ConfigLike | None = DEFAULT_PRESET, overrides: Mapping[str, Any] | None = None
+    source: ConfigLike | None = DEFAULT_PRESET,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    system_config: str | None = None,
+    memory_mode: str | None = None,
+    npu: ConfigLike | None = None,
 ) -> Config:
-    """The description that a preset's name or a YAML file gives, with `overrides` by dotted key."""
-    if isinstance(source, Config) and not overrides:
-        return source
-    settings = _settings(DEFAULT_PRESET if source is None else source)
+    """The description that a preset's name, a YAML file or a Vela .ini gives, with `overrides` by dotted key.
+
+    `system_config` and `memory_mode` choose among the sections of an .ini. Such a file describes no NPU, so
+    it takes that of the description `npu`, by default u55-128.
+    """
+    source = DEFAULT_PRESET if source is None else source
+    if not isinstance(source, Config | str | os.PathLike):
+        raise Error(f"a config is a preset's name, a path or a Config, not {type(source).__name__}")
+    if not isinstance(overrides, Mapping | None):
+        raise Error(
+            f"overrides are a dict such as {{'axi0.bytes_per_cycle': 4}}, not {type(overrides).__name__}"
+        )
+    name = source.name if isinstance(source, Config) else str(source)
+    file = None if isinstance(source, Config) else _find(source, Path())
+    if file and is_ini(file):
+        settings = _ini_settings(file, system_config, memory_mode, load_config(npu))
+    elif system_config or memory_mode or npu:
+        raise Error(f"--system-config, --memory-mode and --npu go with a Vela .ini, and {name} is not one")
+    elif file:
+        settings = _file_settings(file)
+    else:
+        assert isinstance(source, Config)
+        if not overrides:
+            return source
+        settings = _stated(source)
     for setting in settings_of(overrides or {}, "override"):
         apply(settings, setting)
-    return resolve(settings, source.name if isinstance(source, Config) else str(source))
+    return resolve(settings, name)
 
 
 def from_dict(document: Mapping[str, Any], source: str = "the stored description") -> Config:
@@ -63,16 +91,25 @@ def config_for_header(header: Header | None) -> Config:
 def _preset_files() -> dict[str, Path]:
     installed = Path(__file__).with_name("presets")
     folder = installed if installed.is_dir() else Path(__file__).parents[2] / "configs"
-    paths = sorted(folder.glob("*.yaml"), key=lambda path: (path.stem[:4], len(path.stem), path.stem))
-    return {path.stem: path for path in paths}
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=_listing_order)}
 
 
-def _settings(source: ConfigLike) -> dict[str, Setting]:
-    if isinstance(source, Config):
-        return {setting.key: setting for setting in settings_of(stated_values(source), source.name)}
-    if not isinstance(source, str | os.PathLike):
-        raise Error(f"a config is a preset's name, a path or a Config, not {type(source).__name__}")
-    return _file_settings(_find(source, Path()))
+def _listing_order(path: Path) -> tuple[bool, str]:
+    """Arm's own NPUs come first, by size."""
+    return not re.match(r"u\d", path.stem), re.sub(r"\d+", lambda number: number[0].zfill(8), path.stem)
+
+
+def _stated(config: Config) -> dict[str, Setting]:
+    return {setting.key: setting for setting in settings_of(stated_values(config), config.name)}
+
+
+def _ini_settings(
+    path: Path, system_config: str | None, memory_mode: str | None, base: Config
+) -> dict[str, Setting]:
+    inherited = {key: setting for key, setting in _stated(base).items() if key.startswith("npu")}
+    return inherited | {
+        setting.key: setting for setting in vela_settings(path, system_config, memory_mode, base)
+    }
 
 
 def _find(source: StrPath, folder: Path) -> Path:
@@ -118,5 +155,7 @@ def _inherited(extends: Setting, chain: tuple[Path, ...] | None) -> dict[str, Se
         parent = _find(extends.text.strip(), chain[-1].parent)
     except Error as error:
         raise Error(f"{extends.where}: {error}") from None
+    if is_ini(parent):
+        raise extends.refusal(f"cannot name a Vela .ini. Turn it into YAML with `macloom config {parent}`")
     settings = _file_settings(parent, chain)
     return {key: setting for key, setting in settings.items() if key not in ("name", "description")}

@@ -84,5 +84,5 @@ def _brick_address(fm: Record, y: int, x: int, c: int) -> int:
 
 @register_jitable
 def write_piece(machine: Record) -> int:
-    """The output unit finishes a brick's depth in each core at a time, and NHWC is written in those pieces."""
+    """The output unit finishes a brick's depth in each core at a time, and writes NHWC in those pieces."""
     return int(BRICK_DEPTH * machine.cores)

@@ -15,7 +15,7 @@ def parts(total: int, size: int) -> int:
 
 @register_jitable
 def reads_all_channels(op: Record) -> bool:
-    return bool(op.kind == CONV or op.kind == REDUCE)  # noqa: SIM109  (numba compiles this faster)
+    return bool(op.kind == CONV or op.kind == REDUCE)
 
 
 @register_jitable

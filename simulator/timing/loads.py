@@ -228,7 +228,7 @@ def _pending_cycles(port: Record, direction: int, count: float, beats: float) ->
 
 @register_jitable
 def _capped_cycles(port: Record, count: float, beats: float) -> float:
-    """What the cap on bandwidth makes of them. On average, half a burst overshoots each window's budget."""
+    """What the cap on bandwidth makes of them. On average, half a burst overshoots a budget."""
     overshoot = beats / max(count, 1.0) / 2 if port.budget * port.beat >= port.burst else 0.0
     return float(beats * port.window / (port.budget + overshoot))
 

@@ -28,7 +28,8 @@ JOB = record("row opens_block closes_block block weights_end", "arrival mac_cycl
 BLOCK = record("row closes_op scales_end job", "accumulated drained written", box=BOX)
 
 FETCHER = record(
-    "kernel is_busy map job_in_op job_in_block jobs_in_block first_block bursts_before weights_start scales_start",
+    "kernel is_busy map job_in_op job_in_block jobs_in_block first_block "
+    "bursts_before weights_start scales_start",
     "ready steps_done block_steps",
     box=BOX,
     walk=WALK,

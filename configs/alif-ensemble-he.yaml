@@ -1,0 +1,27 @@
+# Source: RTSS_HE_SRAM_MRAM with Shared_Sram in Alif's ensemble_vela.ini; tools/vela.ini of
+# github.com/openmv/openmv has the same values.
+# Assumed: the NPU has 128 MACs; only the NPU limits pending transactions; the CPU leaves the memories idle.
+version: 1
+description: Alif Ensemble, high-efficiency core, with a U55-128, SRAM and MRAM (Alif's Vela parameters)
+extends: u55-128
+
+npu:
+  clock: 160 MHz
+
+axi0: # SRAM
+  bytes_per_cycle: 8
+  read_latency: 13
+  write_latency: 13
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0
+
+axi1: # MRAM
+  bytes_per_cycle: 2.424
+  read_latency: 24
+  write_latency: 24
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0

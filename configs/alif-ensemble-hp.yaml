@@ -1,0 +1,26 @@
+# Source: RTSS_HP_SRAM_MRAM with Shared_Sram in tools/vela.ini of github.com/openmv/openmv.
+# Assumed: the NPU has 256 MACs; only the NPU limits pending transactions; the CPU leaves the memories idle.
+version: 1
+description: Alif Ensemble, high-performance core, with a U55-256, SRAM and MRAM (OpenMV's Vela parameters)
+extends: u55-256
+
+npu:
+  clock: 400 MHz
+
+axi0: # SRAM
+  bytes_per_cycle: 6.096
+  read_latency: 29
+  write_latency: 29
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0
+
+axi1: # MRAM
+  bytes_per_cycle: 0.968
+  read_latency: 60
+  write_latency: 60
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0

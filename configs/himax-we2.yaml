@@ -1,0 +1,27 @@
+# Source: My_Sys_Cfg with My_Mem_Mode_Parent in vela/himax_vela.ini of github.com/HimaxWiseEyePlus/YOLOv8_on_WE2.
+# Assumed: the NPU has 64 MACs, as in the networks that Himax ships; weights are read in place from flash;
+# only the NPU limits pending transactions; the CPU leaves the memories idle.
+version: 1
+description: Himax WiseEye2, with a U55-64, SRAM and serial flash (Himax's Vela parameters)
+extends: u55-64
+
+npu:
+  clock: 400 MHz
+
+axi0: # SRAM
+  bytes_per_cycle: 8
+  read_latency: 16
+  write_latency: 16
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0
+
+axi1: # flash
+  bytes_per_cycle: 0.125
+  read_latency: 64
+  write_latency: 64
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0

@@ -1,0 +1,28 @@
+# Source: Ethos_U55_High_End_Embedded with Shared_Sram in default_vela.ini of github.com/OpenNuvoton/ML_YOLO.
+# Apart from the clock, that file keeps Arm's example values, so they may not describe the part.
+# Assumed: the NPU has 256 MACs, as in the networks that Nuvoton ships; the file's 4 MiB arena is no real limit;
+# only the NPU limits pending transactions; the CPU leaves the memories idle.
+version: 1
+description: Nuvoton M55M1, with a U55-256, SRAM and flash (Nuvoton's Vela parameters)
+extends: u55-256
+
+npu:
+  clock: 200 MHz
+
+axi0: # SRAM
+  bytes_per_cycle: 8
+  read_latency: 32
+  write_latency: 32
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0
+
+axi1: # flash
+  bytes_per_cycle: 1
+  read_latency: 64
+  write_latency: 64
+  max_reads: null
+  max_writes: null
+  window: 1
+  pause: 0
