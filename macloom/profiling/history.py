@@ -1,0 +1,110 @@
+"""One inference as a list of steps on one clock, with the flow of data between them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from codegen.graph import Layer, Node, Tensor
+from codegen.program import NPU_OPERATOR, Location, Program, section_of
+from macloom.profiling.memory import Region
+from simulator.checks.accesses import accesses_of
+from simulator.checks.footprint import Footprint, of_span
+from simulator.config import Npu
+from simulator.isa.ops import ARENA_REGION, CACHE_REGION, Dma, FeatureMap, Kernel, Span
+from simulator.timing import OpTiming, Timing
+
+
+@dataclass(eq=False)
+class Step:
+    """An NPU operation, a host operator, or the application writing the inputs or reading the outputs."""
+
+    number: int
+    clock: int  # the cycle at which its section starts; only the NPU takes time
+    timing: OpTiming | None = None
+    layers: tuple[Layer, ...] = ()  # of the source network, if the file says
+    inputs: list["Step"] = field(default_factory=list)  # those that wrote its feature maps
+    loads: list["Step"] = field(default_factory=list)  # those that wrote its weights and scales
+    constants: Location | None = None  # where its weights were before any DMA moved them
+
+    @property
+    def op(self) -> Kernel | Dma | None:
+        return self.timing.op if self.timing else None
+
+    @property
+    def start(self) -> int:
+        return self.clock + (self.timing.start if self.timing else 0)
+
+    @property
+    def end(self) -> int:
+        return self.clock + (self.timing.end if self.timing else 0)
+
+
+class History:
+    def __init__(self, program: Program, timings: Sequence[Timing], npu: Npu | None) -> None:
+        nodes, main = list(program.module.nodes()), program.module.main
+        count = len(nodes) + sum(len(timing.ops) for timing in timings) + 2
+        sizes = {ARENA_REGION: program.arena_bytes, CACHE_REGION: program.cache_bytes}
+        regions = {number: Region(number, size, count) for number, size in sizes.items() if size}
+        self._program, self._regions, self._clock = program, regions, 0
+        self.steps: list[Step] = []
+
+        state = [tensor for tensor in program.offsets if tensor.is_variable]
+        self._add(Step(1, 0), [], self._places([*main.inputs, *state]))
+        remaining = iter(timings)
+        for node in nodes:
+            if node.op == NPU_OPERATOR and npu:
+                self._add_section(node, next(remaining), npu)
+            else:
+                self._add(
+                    self._next(None, node.layers), self._places(node.operands), self._places(node.outputs)
+                )
+        self._add(self._next(), self._places([*main.outputs, *state]), [])
+        self.memory = {number: region.finish() for number, region in regions.items()}
+        self._regions = {}
+
+    def live_bytes(self, region: int, step: Step) -> int:
+        return self.memory[region][0][step.number] if region in self.memory else 0
+
+    def step(self, number: int) -> Step:
+        return self.steps[number - 1]
+
+    def _next(self, timing: OpTiming | None = None, layers: tuple[Layer, ...] = ()) -> Step:
+        return Step(len(self.steps) + 1, self._clock, timing, layers)
+
+    def _places(self, tensors: Iterable[Tensor]) -> list[Footprint]:
+        offsets = self._program.offsets
+        return [of_span(Span(ARENA_REGION, offsets[t], t.nbytes)) for t in tensors if t in offsets]
+
+    def _add_section(self, node: Node, timing: Timing, npu: Npu) -> None:
+        origins = section_of(node).origins
+        is_mapped = len(origins) == len(timing.ops)
+        for index, timed in enumerate(timing.ops):
+            step = self._next(timed, origins[index].layers if is_mapped else ())
+            if isinstance(timed.op, Kernel):
+                self._link(step, timed.op)
+            touched = accesses_of(timed.op, npu)
+            self._add(step, (a.footprint for a in touched.reads), (a.footprint for a in touched.writes))
+        self._clock += timing.cycles
+
+    def _add(self, step: Step, reads: Iterable[Footprint], writes: Iterable[Footprint]) -> None:
+        self.steps.append(step)
+        for footprints, access in ((reads, Region.read), (writes, Region.write)):
+            for footprint in footprints:
+                if footprint.region in self._regions and footprint.patches:
+                    access(self._regions[footprint.region], step.number, footprint)
+
+    def _link(self, step: Step, op: Kernel) -> None:
+        maps = [fm for fm in (op.ifm, op.ifm2) if isinstance(fm, FeatureMap)]
+        step.inputs = list(self._writers(Location(fm.region, fm.bases[0]) for fm in maps))
+        places = [Location(span.region, span.address) for span in (*op.weights, *op.scales) if span.length]
+        step.loads = list(self._writers(places))
+        step.constants = places[0] if places else None
+        for load in self._writers(places[:1]):
+            if isinstance(dma := load.op, Dma):
+                step.constants = Location(
+                    dma.source.region, dma.source.address + places[0].offset - dma.target.address
+                )
+
+    def _writers(self, places: Iterable[Location]) -> Iterator[Step]:
+        for region, address in places:
+            if region in self._regions and (number := self._regions[region].writer_of(address)):
+                yield self.step(number)

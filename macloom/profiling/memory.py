@@ -1,0 +1,92 @@
+"""Which bytes are alive when, read off the stream itself, so that every compiler's files are judged alike.
+
+A byte lives from the step that writes it to the last step that reads that value.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.graph import Array
+from simulator import limits
+from simulator.checks.footprint import Footprint
+from simulator.errors import Error
+
+
+class Block(NamedTuple):
+    """The addresses that one step wrote, gaps included, and the last step that needed any of them."""
+
+    start: int
+    stop: int
+    writer: int
+    last_reader: int
+
+
+class Region:
+    """Follows one memory region through steps that count from 1."""
+
+    def __init__(self, number: int, size: int, steps: int) -> None:
+        limits.TENSOR_BYTES.check(size, f"memory region {number}")
+        self.number, self.size = number, size
+        self._writer, self._reader = np.zeros((2, size), np.min_scalar_type(steps + 1))
+        self._changes = np.zeros(steps + 2, np.int64)  # of the live bytes, at each step
+        self._needed_until = np.zeros(steps + 1, np.int64)
+        self._written: list[tuple[int, int, int]] = []
+        self._work = 0
+
+    def writer_of(self, address: int) -> int:
+        """The step whose value is at `address` now, or 0."""
+        return int(self._writer[address]) if 0 <= address < self.size else 0
+
+    def read(self, step: int, footprint: Footprint) -> None:
+        window, chosen = self._select(footprint)
+        self._reader[window][chosen] = step
+
+    def write(self, step: int, footprint: Footprint) -> None:
+        window, chosen = self._select(footprint)
+        writers, readers = self._writer[window], self._reader[window]
+        self._retire(writers[chosen], readers[chosen], step)
+        writers[chosen] = readers[chosen] = step
+        self._written += [
+            (start, stop, step) for start, stop in _joined(each[:2] for each in footprint.patches)
+        ]
+
+    def finish(self) -> tuple[list[int], list[Block]]:
+        """The live bytes at each step, and what each step wrote."""
+        self._retire(self._writer, self._reader, len(self._needed_until))
+        until = self._needed_until.tolist()
+        blocks = [Block(start, stop, step, max(until[step], step)) for start, stop, step in self._written]
+        return np.cumsum(self._changes).tolist(), blocks
+
+    def _select(self, footprint: Footprint) -> tuple[slice, slice | Array]:
+        if footprint.start < 0 or footprint.stop > self.size:
+            raise Error(
+                f"the stream touches bytes {footprint.start:,} to {footprint.stop:,} of region {self.number}, "
+                f"which has {self.size:,}. The file is damaged; `macloom run --check` names the command"
+            )
+        self._work += footprint.work
+        limits.CHECKED_BYTES.check(self._work, "following this stream's memory")
+        window = slice(footprint.start, footprint.stop)
+        return window, slice(None) if footprint.is_contiguous else footprint.mask()
+
+    def _retire(self, writers: Array, readers: Array, now: int) -> None:
+        """These values are replaced. Where that is done in place, the bytes must not count twice."""
+        is_new_run = np.ones(len(writers), np.bool_)
+        is_new_run[1:] = (writers[1:] != writers[:-1]) | (readers[1:] != readers[:-1])
+        starts = np.flatnonzero(is_new_run)
+        first, last = writers[starts], np.minimum(readers[starts].astype(np.int64), now - 1)
+        lengths = np.diff(starts, append=len(writers)) * (first > 0)
+        np.add.at(self._changes, first, lengths)
+        np.subtract.at(self._changes, last + 1, lengths)
+        np.maximum.at(self._needed_until, first, last)
+
+
+def _joined(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, stop in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(stop, joined[-1][1])
+        else:
+            joined.append((start, stop))
+    return joined
