@@ -1,10 +1,10 @@
 """Index inlining: views and assemblies become addresses, and `npu.copy` stands where they cannot.
 
-    a = npu.conv(x)                 a = npu.conv(x)          writes channels 0-15 of c
-    c = npu.assemble(a, x)    ->    b = npu.copy(x)          x is an input, and so has its place already
-    d = npu.view(c)                 c = npu.assemble(a, b)   free
-    y = npu.conv(d)                 d = npu.view(c)          free
-                                    y = npu.conv(d)          reads c through the strides of d
+a = npu.conv(x)                 a = npu.conv(x)          writes channels 0-15 of c
+c = npu.assemble(a, x)    ->    b = npu.copy(x)          x is an input, and so has its place already
+d = npu.view(c)                 c = npu.assemble(a, b)   free
+y = npu.conv(d)                 d = npu.view(c)          free
+                                y = npu.conv(d)          reads c through the strides of d
 """
 
 from codegen.graph import Function, Node, Tensor

@@ -38,11 +38,15 @@ def softmax(node: Node, x: Array) -> Array:
     differences = wide(x) - x.max(-1, keepdims=True)
     if x.dtype == np.int16:
         return _softmax_int16(node, differences)
-    powers = exponentials(node.input(0).scale, node.attrs["beta"])[-differences]
+    return normalised(exponentials(node.input(0).scale, node.attrs["beta"])[-differences], node.output.dtype)
+
+
+def normalised(powers: Array, dtype: str) -> Array:
+    """Each power's share of the sum along the last axis, over the whole range of the type."""
+    codes = np.iinfo(dtype)
     inverse, shift = reciprocal(rounding_shift(powers, _SUM_BITS).sum(-1, keepdims=True), _SUM_BITS)
-    shares = rounding_shift(high_multiply(inverse, powers), shift + 31 - 8 * node.output.numpy_type.itemsize)
-    low, high = type_range(node.output)
-    return clamp(shares + low, low, high)
+    shares = rounding_shift(high_multiply(inverse, powers), shift + 31 - codes.bits)
+    return clamp(shares + codes.min, codes.min, codes.max)
 
 
 def exponentials(scale: float, beta: float) -> Array:

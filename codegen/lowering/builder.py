@@ -1,0 +1,195 @@
+"""Collects the primitives that stand for one operator."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from codegen.graph import Function, Node, Tensor
+from codegen.graph.primitive_rules import feature_maps, problem
+from codegen.graph.primitives import COMPUTING, WEIGHTED, Arithmetic, Index, arithmetic, row_major
+from codegen.reference.primitives import strided
+from simulator.config.description import Features
+
+Shape = tuple[int, ...]
+
+
+class Unsupported(Exception):
+    """The NPU cannot compute this exactly. The message is a sentence for the user."""
+
+
+class Graph:
+    """How the nodes of a function are connected."""
+
+    def __init__(self, function: Function) -> None:
+        self.producers = function.producers()
+        self.readers = function.consumers()
+        self.outputs = frozenset(function.outputs)
+        self.positions = {node: position for position, node in enumerate(function.nodes)}
+
+    def is_private(self, tensor: Tensor) -> bool:
+        """Whether a single node is all that sees the tensor."""
+        return len(self.readers[tensor]) == 1 and tensor not in self.outputs
+
+
+class Builder:
+    """Each method gives the tensor that it computes, and refuses what the hardware would."""
+
+    def __init__(self, node: Node, features: Features, graph: Graph) -> None:
+        self.features, self.graph = features, graph
+        self.nodes: list[Node] = []
+        self.visited: set[Node] = set()
+        self._source = node
+        self._stem = node.outputs[0].name if node.outputs else node.op
+
+    def producer(self, tensor: Tensor, *ops: str) -> Node | None:
+        """The source operator that makes a tensor, if it is one of `ops` or none is named."""
+        node = self.graph.producers.get(tensor)
+        if node is None or (ops and node.op not in ops):
+            return None
+        self.visited.add(node)
+        return node
+
+    def readers(self, tensor: Tensor) -> Sequence[Node]:
+        """The source operators that read a tensor."""
+        return self.graph.readers[tensor]
+
+    def constant(self, value: ArrayLike, dtype: str = "int32") -> Tensor:
+        return Tensor.constant(f"{self._stem}/constant", np.asarray(value, dtype))
+
+    def emit(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: str, **attrs: Any) -> Tensor:
+        output = Tensor(f"{self._stem}/{len(self.nodes)}", dtype, tuple(map(int, shape)))
+        self._append(Node(op, list(inputs), [output], attrs, self._source.layers))
+        return output
+
+    def compute(self, op: str, inputs: Sequence[Tensor], shape: Shape, dtype: str, how: Arithmetic) -> Tensor:
+        """One hardware operation. A lone zero point or scale is repeated for each operand or channel."""
+        if op in WEIGHTED and len(how.scales) == 1:
+            how = replace(how, scales=how.scales * shape[2])
+        if op not in WEIGHTED and len(how.input_zero_points) == 1:
+            how = replace(how, input_zero_points=how.input_zero_points * len(inputs))
+        return self.emit(op, inputs, shape, dtype, arithmetic=how)
+
+    def store(self, variable: Tensor, value: Tensor) -> None:
+        self._append(
+            Node("npu.store", [variable, self.reshape(value, variable.shape)], [], {}, self._source.layers)
+        )
+
+    def view(self, x: Tensor, shape: Shape, strides: Sequence[int], offset: int = 0) -> Tensor:
+        index = Index(int(offset), tuple(map(int, strides)))
+        if shape == x.shape and is_dense(index, shape):
+            return x
+        if x.is_constant and math.prod(shape) <= x.size:
+            return Tensor.constant(x.name, strided(x.value, index, shape))
+        return self.emit("npu.view", [x], shape, x.dtype, index=index)
+
+    def reshape(self, x: Tensor, shape: Shape) -> Tensor:
+        if math.prod(shape) != x.size:
+            raise Unsupported(f"Shapes must agree; here: {list(x.shape)} and {list(shape)}.")
+        if shape != x.shape and self.nodes and self.nodes[-1].outputs == [x] and is_reshape(self.nodes[-1]):
+            x = self.nodes[-1].input(0)
+        return self.view(x, shape, row_major(shape))
+
+    def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        strides = row_major(x.shape)
+        return self.view(x, tuple(x.shape[axis] for axis in order), [strides[axis] for axis in order])
+
+    def select(self, x: Tensor, ranges: Mapping[int, range]) -> Tensor:
+        """The positions that `ranges` names along some axes, and all of the others."""
+        return self.view(x, *box(x.shape, ranges))
+
+    def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
+        own = (1,) * (len(shape) - len(x.shape)) + x.shape
+        return self.view(x, shape, [stride * (n > 1) for n, stride in zip(own, row_major(own), strict=True)])
+
+    def fill(self, code: int, shape: Shape, dtype: str) -> Tensor:
+        """One code everywhere. Only a row of channels is stored, since the NPU reads those side by side."""
+        return self.broadcast(self.constant(np.full(shape[-1:], code), dtype), shape)
+
+    def assemble(self, shape: Shape, pieces: Sequence[tuple[Tensor, Mapping[int, range]]]) -> Tensor:
+        """A tensor from pieces, each with the positions that it takes along some axes."""
+        boxes = [box(shape, ranges) for _, ranges in pieces]
+        parts = [self.reshape(piece, own) for (piece, _), (own, _, _) in zip(pieces, boxes, strict=True)]
+        indices = tuple(Index(offset, strides) for _, strides, offset in boxes)
+        if len(parts) == 1 and is_dense(indices[0], shape):
+            return self.reshape(parts[0], shape)
+        return self.emit("npu.assemble", parts, shape, parts[0].dtype, indices=indices)
+
+    def concatenate(self, pieces: Sequence[Tensor], axis: int) -> Tensor:
+        shape = list(pieces[0].shape)
+        axis, end, placed = axis % len(shape), 0, []
+        for piece in pieces:
+            placed.append((piece, {axis: range(end, end := end + piece.shape[axis])}))
+        shape[axis] = end
+        return self.assemble(tuple(shape), placed)
+
+    def pad(self, x: Tensor, amounts: Sequence[Sequence[int]], code: int) -> Tensor:
+        pairs = tuple((int(before), int(after)) for before, after in amounts)
+        if not any(map(any, pairs)):
+            return x
+        shape = tuple(length + sum(pair) for length, pair in zip(x.shape, pairs, strict=True))
+        return self.emit("npu.pad", [x], shape, x.dtype, amounts=pairs, value=int(code))
+
+    def bitcast(self, x: Tensor, shape: Shape, dtype: str) -> Tensor:
+        return self.emit("npu.bitcast", [x], shape, dtype)
+
+    def define(self, target: Tensor, value: Tensor) -> None:
+        """Make `target`, a tensor of the source, the result that `value` holds."""
+        if (value.dtype, value.size) != (target.dtype, target.size):
+            raise Unsupported(
+                f"The output must have the type and shape that the inputs imply; here: {target.dtype} "
+                f"{list(target.shape)} for {value.dtype} {list(value.shape)}."
+            )
+        last = self.nodes[-1] if self.nodes else None
+        attrs = {"index": Index(0, row_major(target.shape))}
+        if last and last.outputs == [value] and self._source.outputs == [target]:
+            if value.shape == target.shape:
+                last.outputs = [target]
+                return
+            if is_reshape(last):
+                value = self.nodes.pop().input(0)
+        self._append(Node("npu.view", [value], [target], attrs, self._source.layers))
+
+    def _append(self, node: Node) -> None:
+        if sentence := problem(node) or missing_feature(node, self.features):
+            raise Unsupported(sentence)
+        self.nodes.append(node)
+
+
+def missing_feature(node: Node, features: Features) -> str | None:
+    if not features.int16 and any(t.dtype == "int16" for t in (*feature_maps(node), *node.outputs)):
+        return "This NPU is described without int16."
+    if node.op in COMPUTING and not features.tables and arithmetic(node).table is not None:
+        return "This NPU is described without tables."
+    if node.op in COMPUTING and not features.upscaling and arithmetic(node).window.upscale:
+        return "This NPU is described without upscaling."
+    return None
+
+
+def box(shape: Shape, ranges: Mapping[int, range]) -> tuple[Shape, tuple[int, ...], int]:
+    """The shape, strides and offset of a part of a dense tensor."""
+    picked = {axis % len(shape): positions for axis, positions in ranges.items()}
+    axes = [(picked.get(axis, range(shape[axis])), stride) for axis, stride in enumerate(row_major(shape))]
+    return (
+        tuple(len(positions) for positions, _ in axes),
+        tuple(positions.step * stride for positions, stride in axes),
+        sum(positions.start * stride for positions, stride in axes),
+    )
+
+
+def is_dense(index: Index, shape: Shape) -> bool:
+    """Whether an index walks the first elements of a tensor in their own order."""
+    steps = zip(shape, index.strides, row_major(shape), strict=True)
+    return index.offset == 0 and all(length == 1 or stride == dense for length, stride, dense in steps)
+
+
+def is_reshape(node: Node) -> bool:
+    output = node.outputs[0] if node.op == "npu.view" else None
+    return (
+        output is not None
+        and output.size == node.input(0).size
+        and is_dense(node.attrs["index"], output.shape)
+    )

@@ -1,0 +1,110 @@
+"""Any pointwise expression of one 8-bit tensor and scalars is a table, which the reference fills in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.graph.primitives import BINARY, UNARY, Window, arithmetic
+from codegen.lowering.builder import Builder, is_reshape
+from codegen.lowering.maps import look_up
+from codegen.reference import Interpreter
+from simulator.errors import Error
+
+BYTES = ("int8", "uint8")
+_LONGEST_EXPRESSION = 64  # operators; keeps the search for a table's input linear in the size of the graph
+
+
+class Pointwise(NamedTuple):
+    operands: int  # the rest are parameters
+    applies: Callable[[Node], bool]
+
+
+POINTWISE: dict[str, Pointwise] = {}
+
+
+def pointwise(*ops: str, operands: int = 1, when: Callable[[Node], bool] = lambda node: True) -> None:
+    """Declare that each output element of these operators depends on the same element of their operands alone."""
+    POINTWISE.update(dict.fromkeys(ops, Pointwise(operands, when)))
+
+
+pointwise(*BINARY, operands=2)
+pointwise(*UNARY)
+pointwise("npu.average_pool", when=lambda node: arithmetic(node).window == Window())
+pointwise("npu.view", when=is_reshape)
+
+
+def varying_operands(node: Node) -> list[Tensor] | None:
+    """The operands that are not scalars, if the node is pointwise in them."""
+    kind = POINTWISE.get(node.op)
+    if kind is None or len(node.outputs) != 1 or not kind.applies(node):
+        return None
+    operands, parameters = node.operands[: kind.operands], node.operands[kind.operands :]
+    varying = [x for x in operands if not _is_scalar(x)]
+    plain = all(
+        x.is_static and not (x.quantisation and x.quantisation.per_channel) for x in (*operands, node.output)
+    )
+    if not plain or not all(x.is_constant for x in parameters):
+        return None
+    return (
+        varying
+        if varying and all(x.size == node.output.size and not x.is_constant for x in varying)
+        else None
+    )
+
+
+def codes(dtype: str) -> Array:
+    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+
+
+def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
+    """What a pointwise node gives where its varying operands hold `values`."""
+    if node.op == "npu.view":
+        return values[node.input(0)]
+    count = POINTWISE[node.op].operands
+    arrays = [
+        (x.value.flat[:1] if x.is_constant else values[x]).reshape(1, 1, -1) for x in node.operands[:count]
+    ]
+    inputs = [
+        replace(x, dims=array.shape, data=array if x.is_constant else None, signature=None)
+        for x, array in zip(node.operands, arrays, strict=False)
+    ]
+    output = replace(node.output, dims=max(array.shape for array in arrays), signature=None)
+    row = replace(node, inputs=[*inputs, *node.inputs[count:]], outputs=[output])
+    interpreter = Interpreter(Module([Function("table", [], [], [])]))
+    return interpreter.evaluate(row, [*arrays, *(x and x.value for x in node.inputs[count:])])[0].reshape(-1)
+
+
+def tabulate(b: Builder, node: Node) -> Tensor | None:
+    """The shortest expression that ends in `node`, as one table. Its parts need not suit the NPU themselves."""
+    if len(node.outputs) != 1 or node.output.dtype not in BYTES or not (found := _expression(b, node)):
+        return None
+    root, nodes = found
+    values = {root: codes(root.dtype)}
+    try:
+        for step in nodes:
+            values[step.output] = evaluate(step, values)
+    except Error:  # the reference lacks the operator, or refuses its parameters
+        return None
+    return look_up(b, root, values[node.output])
+
+
+def _expression(b: Builder, last: Node) -> tuple[Tensor, list[Node]] | None:
+    """Grow the expression backwards, latest operator first, until a single 8-bit tensor feeds it."""
+    nodes, inputs, node = [], {last.output: None}, last
+    while len(nodes) < _LONGEST_EXPRESSION and (operands := varying_operands(node)):
+        nodes.append(node)
+        del inputs[node.output]
+        inputs.update(dict.fromkeys(operands))
+        if len(inputs) == 1 and operands[0].dtype in BYTES:
+            return operands[0], nodes[::-1]
+        if not (producers := [producer for x in inputs if (producer := b.producer(x))]):
+            break
+        node = max(producers, key=b.graph.positions.__getitem__)
+    return None
+
+
+def _is_scalar(tensor: Tensor) -> bool:
+    return tensor.is_constant and tensor.value.size > 0 and bool((tensor.value == tensor.value.flat[0]).all())

@@ -1,0 +1,86 @@
+"""Products that are not a plain convolution: grouped, multiplied in depth, transposed, and of two variables."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from codegen.graph import Tensor
+from codegen.graph.primitives import Arithmetic
+from codegen.lowering.builder import Builder
+from codegen.lowering.maps import chunks, elementwise
+from codegen.lowering.reductions import reduce_sum
+from codegen.lowering.windows import Axis, Filter, slide
+
+_SHALLOW = (
+    16  # channels that the multipliers take in one step whatever the depth, so zeros among them are free
+)
+
+
+def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> Tensor:
+    """A convolution whose weights may each see only one group of the input's channels.
+
+    A depthwise convolution is the case of one channel in each group, with any depth multiplier.
+    """
+    assert what.weights is not None
+    channels, height, width, depth = what.weights.shape
+    groups = x.shape[-1] // depth
+    if depth == 1 and channels == groups:
+        return slide(b, x, rows, columns, replace(what, op="npu.depthwise"))
+    each, pieces = channels // groups, []
+    for run in chunks(groups, max(1, _SHALLOW // depth)):
+        part = what.channels(range(run.start * each, run.stop * each))
+        assert part.weights is not None
+        weights = np.zeros((len(run), each, height, width, len(run), depth), part.weights.dtype)
+        weights[range(len(run)), :, :, :, range(len(run))] = part.weights.reshape(
+            -1, each, height, width, depth
+        )
+        diagonal = replace(part, op="npu.conv", weights=weights.reshape(len(run) * each, height, width, -1))
+        pieces.append(
+            slide(b, b.select(x, {-1: range(run.start * depth, run.stop * depth)}), rows, columns, diagonal)
+        )
+    return b.concatenate(pieces, -1)
+
+
+def transposed(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> Tensor:
+    """Tap t of input i adds to output `i*stride + t - before`. The input has rank 4.
+
+    Outputs a stride apart use the same taps, so each such phase is a plain convolution, and no zeros are multiplied.
+    """
+    assert what.weights is not None
+    pieces = []
+    for (high, ys, across), (wide, xs, along) in product(_phases(rows), _phases(columns)):
+        weights = what.weights[:, ys][:, :, xs] if ys and xs else np.zeros_like(what.weights[:, :1, :1])
+        axes = (across, along) if ys and xs else (Axis(len(high)), Axis(len(wide)))
+        pieces.append((slide(b, x, *axes, replace(what, weights=weights)), {1: high, 2: wide}))
+    return b.assemble((x.shape[0], rows.outputs, columns.outputs, len(what.weights)), pieces)
+
+
+def _phases(axis: Axis) -> list[tuple[range, list[int], Axis]]:
+    phases = []
+    for first in range(min(axis.stride, axis.outputs)):
+        outputs, (latest, tap) = (
+            range(first, axis.outputs, axis.stride),
+            divmod(first + axis.before, axis.stride),
+        )
+        taps = list(range(tap, axis.taps, axis.stride))[::-1]
+        phases.append((outputs, taps, Axis(len(outputs), len(taps), before=len(taps) - 1 - latest)))
+    return phases
+
+
+def matmul(b: Builder, left: Tensor, right: Tensor, dtype: str, how: Arithmetic) -> Tensor:
+    """[..., M, K] times [..., N, K] transposed, neither of them constant; `how` has both zero points.
+
+    The multipliers take only constant weights, so each row of the shorter operand is broadcast over the other.
+    """
+    by_rows = left.shape[-2] <= right.shape[-2]
+    short, long = (left, right) if by_rows else (right, left)
+    multiply = Arithmetic(how.input_zero_points[:: 1 if by_rows else -1])
+    axis, pieces = -2 if by_rows else -1, []
+    for row in chunks(short.shape[-2], 1):
+        products = elementwise(b, "npu.mul", [b.select(short, {-2: row}), long], "int32", multiply)
+        pieces.append(
+            (reduce_sum(b, products, [-1], dtype, replace(how, input_zero_points=(0,))), {axis: row})
+        )
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    return b.assemble((*batch, left.shape[-2], right.shape[-2]), pieces)

@@ -1,0 +1,50 @@
+"""Which operators the NPU takes, within what limits, and how."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from codegen.graph import Node, Tensor
+from codegen.lowering.builder import Builder, Unsupported
+
+# A limit's docstring is the sentence that the user reads. It returns what offends, or None.
+Limit = Callable[[Node], object]
+# Gives the values of the node's outputs, at any rank; or None to pass the node on to the next lowering.
+Lower = Callable[[Builder, Node], Tensor | Sequence[Tensor] | None]
+L = TypeVar("L", bound=Lower)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    lower: Lower
+    limits: tuple[Limit, ...]
+
+    def check(self, node: Node) -> None:
+        for limit in self.limits:
+            if (offence := limit(node)) is not None:
+                raise Unsupported(f"{sentence(limit).removesuffix('.')}; here: {offence}.")
+
+
+LOWERINGS: dict[str, list[Lowering]] = defaultdict(list)
+
+
+def sentence(function: Limit | Lower) -> str:
+    """The first paragraph of a docstring, on one line."""
+    return " ".join((inspect.getdoc(function) or function.__name__).split("\n\n")[0].split())
+
+
+def lowering(*ops: str, limits: Sequence[Limit] = ()) -> Callable[[L], L]:
+    """Register a way to compute these operators. Ways are tried in the order of their registration.
+
+    A lowering may look through `builder.producer` and read tensors further up. It then claims the whole
+    pattern that ends in its node: operators that nothing else needs are dropped, and it inherits their layers.
+    """
+
+    def register(lower: L) -> L:
+        for op in ops:
+            LOWERINGS[op].append(Lowering(lower, tuple(limits)))
+        return lower
+
+    return register

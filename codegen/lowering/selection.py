@@ -1,0 +1,73 @@
+"""Decides, for each operator, whether the NPU computes it and with which primitives."""
+
+from typing import NamedTuple
+
+from codegen.graph import Function, Node, Tensor
+from codegen.lowering.builder import Builder, Graph, Unsupported
+from codegen.lowering.pointwise import POINTWISE, tabulate
+from codegen.lowering.registry import LOWERINGS, Lowering
+from codegen.reference import is_pure
+from simulator.config.description import Features
+
+
+class Choice(NamedTuple):
+    node: Node
+    primitives: list[Node]  # empty when the NPU does not take the operator
+    reason: str = ""
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.primitives or [self.node]
+
+
+def choose(function: Function, features: Features) -> list[Choice]:
+    """Works backwards, so that an operator is never lowered when a later one has made it unnecessary."""
+    graph, needed, choices = Graph(function), set(function.outputs), []
+    for node in reversed(function.nodes):
+        if needed.isdisjoint(node.outputs) and is_pure(node):
+            continue
+        choice = Choice(node, [node]) if node.op.startswith("npu.") else _lower(node, graph, features)
+        needed.update(tensor for chosen in choice.nodes for tensor in chosen.operands)
+        choices.append(choice)
+    return choices[::-1]
+
+
+def _lower(node: Node, graph: Graph, features: Features) -> Choice:
+    if any(tensor.dims and 0 in tensor.dims for tensor in (*node.operands[:1], *node.outputs)):
+        return Choice(node, [], "The NPU cannot read or write an empty tensor.")
+    reasons = []
+    for way in (*LOWERINGS.get(node.op, ()), Lowering(tabulate, ())):
+        b = Builder(node, features, graph)
+        try:
+            way.check(node)
+            if (result := way.lower(b, node)) is None:
+                continue
+            for target, value in zip(
+                node.outputs, [result] if isinstance(result, Tensor) else result, strict=True
+            ):
+                b.define(target, value)
+        except Unsupported as refusal:
+            reasons.append(str(refusal))
+        else:
+            return Choice(node, _with_layers(node, b))
+    if reasons:
+        return Choice(node, [], reasons[-1])
+    if node.op in POINTWISE:
+        return Choice(node, [], f"The NPU computes {node.op} only within a table of one 8-bit tensor.")
+    return Choice(node, [], f"The NPU has no exact way to compute {node.op}.")
+
+
+def _with_layers(node: Node, b: Builder) -> list[Node]:
+    """The primitives also stand for the operators that the lowering looked through."""
+    read = {tensor for primitive in b.nodes for tensor in primitive.operands}
+    claimed, pending = {node}, [node]
+    while pending:
+        for tensor in pending.pop().operands:
+            producer = b.graph.producers.get(tensor)
+            if producer in b.visited and producer not in claimed and tensor not in read:
+                claimed.add(producer)
+                pending.append(producer)
+    layers = tuple(sorted({layer for source in claimed for layer in source.layers}))
+    for primitive in b.nodes:
+        primitive.layers = layers
+    return b.nodes

@@ -1,0 +1,65 @@
+"""Softmax over the last axis, in TFLite's fixed point, which TOSA spells out too."""
+
+import numpy as np
+
+from codegen.graph import Array, Tensor
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.maps import convert, elementwise, int16_pairs, map_shape
+from codegen.lowering.reductions import reduce_max, reduce_sum
+from codegen.lowering.windows import Filter, dense
+from codegen.reference.fixed_point import fixed
+from codegen.reference.tflite.softmax import normalised
+
+MAX_CLASSES = 4095  # so that the sum of the exponentials fits 32 bits
+_SUM_BITS = 12
+
+
+def softmax_8(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
+    """`powers[d]` is the exponential, with 31 fraction bits, of a value d codes below the largest."""
+    if x.shape[-1] > MAX_CLASSES:
+        raise Unsupported(f"The last axis may have {MAX_CLASSES} elements; here: {x.shape[-1]}.")
+    if x.shape[-1] == 2 and b.features.int16:
+        return _of_two(b, x, powers, dtype)
+    codes = np.iinfo(dtype)
+    # TFLite saturates a reciprocal of exactly 1. We do not, which could only show at a tie.
+    if (powers[powers > 1 << 30] % (1 << 30 - codes.bits) == 0).any():
+        raise Unsupported("No exponential may lie exactly between two codes of the output.")
+    x = b.reshape(x, map_shape(x.shape))
+    look_up = Arithmetic(output_zero_point=127, table=powers[::-1].astype(np.int32))
+    exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int32", look_up)
+    terms = elementwise(b, "npu.shr", [exponentials, _SUM_BITS], how=Arithmetic(rounding="natural"))
+    total = reduce_sum(b, terms, [-1], "int32")
+    headroom = elementwise(b, "npu.shl", [1, elementwise(b, "npu.clz", [total])])
+    inverse = _reciprocal(b, _product(b, total, headroom, 1))
+    shares = _product(b, exponentials, inverse, 30)
+    shift = Scale(1, _SUM_BITS + 31 - codes.bits)
+    how = Arithmetic(scales=(shift,), rounding="natural", output_zero_point=codes.min)
+    return elementwise(b, "npu.mul", [shares, headroom], dtype, how)
+
+
+def _product(b: Builder, x: Tensor, y: Tensor | int, shift: int) -> Tensor:
+    return elementwise(b, "npu.mul", [x, y], how=Arithmetic(scales=(Scale(1, shift),), rounding="natural"))
+
+
+def _reciprocal(b: Builder, x: Tensor) -> Tensor:
+    """From 31 fraction bits in [1/2, 1) to 29, by gemmlowp's three Newton-Raphson steps."""
+    estimate = elementwise(b, "npu.add", [_product(b, x, fixed(-32 / 17, 2), 31), fixed(48 / 17, 2)])
+    for _ in range(3):
+        error = elementwise(b, "npu.sub", [fixed(1, 2), _product(b, x, estimate, 31)])
+        step = elementwise(b, "npu.mul", [_product(b, estimate, error, 31), 4])
+        estimate = elementwise(b, "npu.add", [estimate, step])
+    return estimate
+
+
+def _of_two(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
+    """With two classes, each share is a function of one's lead over the other, and so a table."""
+    leads = np.arange(-256, 256).clip(-255)
+    shares = normalised(powers[np.stack([-leads, leads], axis=1).clip(0)], dtype)[:, 0]
+    differences = np.array([[1, -1], [-1, 1]])
+    if dtype == "int8" and shares[0] == shares[128] and shares[383] == shares[-1]:
+        how = Arithmetic(table=shares[128:384].astype(dtype))
+        return dense(b, x, Filter("npu.conv", dtype, how, differences))
+    how = Arithmetic(scales=(Scale(128),), table=int16_pairs(np.append(shares, shares[-1])))
+    wide = dense(b, x, Filter("npu.conv", "int16", how, differences))
+    return wide if dtype == "int16" else convert(b, wide, dtype)

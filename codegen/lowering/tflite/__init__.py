@@ -1,0 +1,10 @@
+"""How the NPU computes TFLite's operators. Multipliers and tables come from the reference."""
+
+from codegen.lowering.tflite import (  # noqa: F401
+    activations,
+    arithmetic,
+    convolution,
+    layout,
+    pooling,
+    softmax,
+)

@@ -1,0 +1,85 @@
+"""Elementwise operators of two operands. They stay in their logical order, whichever of them broadcasts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.graph import Node, Tensor
+from codegen.graph.primitives import Aligned, Arithmetic, Gains, Scale
+from codegen.lowering.builder import Builder
+from codegen.lowering.limits import QUANTISED, integers, narrow, one_type, quantised
+from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.pointwise import pointwise
+from codegen.lowering.registry import lowering
+from codegen.lowering.tflite.scaling import first_exact, requantising, scales
+from codegen.reference.primitives import finished
+from codegen.reference.tflite.arithmetic import Alignment, alignment, mul_multiplier
+
+pointwise("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "MINIMUM", "MAXIMUM", "PRELU", "POW", operands=2)
+pointwise("FLOOR_DIV", "FLOOR_MOD", "LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT", operands=2)
+pointwise("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", operands=2)
+pointwise("SELECT_V2", operands=3)
+
+
+def no_int32_activation(node: Node) -> object:
+    """An int32 result must have no fused activation."""
+    activation = node.attrs.get("fused_activation_function", "NONE")
+    return activation if node.output.dtype == "int32" and activation != "NONE" else None
+
+
+_ARITHMETIC = (integers, one_type, quantised, no_int32_activation)
+
+
+@lowering("ADD", "SUB", limits=_ARITHMETIC)
+def add_or_subtract(b: Builder, node: Node) -> Tensor:
+    """One operation. What an int32 result gives on overflow is not defined."""
+    op = f"npu.{node.op.lower()}"
+    if node.output.dtype == "int32":
+        return elementwise(b, op, node.operands)
+    aligned = alignment(node)
+    how = requantising(node, aligned.output, *node.operands)
+    finer = int(node.input(1).scale < node.input(0).scale)
+    multiplier, shift = scales(aligned.inputs[finer])[0]
+    general = replace(how, operands=Aligned(finer, Scale(multiplier, shift - aligned.left_shift)))
+    return elementwise(b, op, node.operands, node.output.dtype, _with_gains(node, aligned, how) or general)
+
+
+def _with_gains(node: Node, aligned: Alignment, how: Arithmetic) -> Arithmetic | None:
+    """Operands of one scale can take the hardware's faster mode, whose gains have only 16 bits."""
+    if aligned.inputs[0] != aligned.inputs[1]:
+        return None
+    if node.output.dtype == "int16":
+        return replace(how, operands=Gains(1 << 14, 1 << 14))
+    sums, (multiplier, shift) = np.arange(-510, 511), how.scales[0]
+    faster = replace(how, operands=Gains(1 << 15, 1 << 15), scales=(Scale(multiplier, max(shift - 4, 0)),))
+    expected = finished(sums << aligned.left_shift - 1, how, node.output.dtype)
+    return first_exact([faster, replace(faster, rounding="natural")], sums << 15, expected)
+
+
+@lowering("MUL", limits=_ARITHMETIC)
+def multiply(b: Builder, node: Node) -> Tensor:
+    """One operation. What an int32 result gives on overflow is not defined."""
+    if node.output.dtype == "int32":
+        return elementwise(b, "npu.mul", node.operands)
+    how = requantising(node, mul_multiplier(node), *node.operands)
+    return elementwise(b, "npu.mul", node.operands, node.output.dtype, how)
+
+
+@lowering("MINIMUM", "MAXIMUM", limits=[narrow, one_type])
+def extreme(b: Builder, node: Node) -> Tensor:
+    """One operation on the codes, or the clamp of the one before."""
+    return elementwise(b, f"npu.{node.op[:3].lower()}", node.operands, node.output.dtype)
+
+
+@lowering("SQUARED_DIFFERENCE", limits=QUANTISED)
+def squared_difference(b: Builder, node: Node) -> Tensor:
+    """Both operands at one scale in 32 bits, their difference, its square, and the output's scale."""
+    left_shift, multipliers, output = alignment(node)
+    widened = []
+    for x, multiplier in zip(node.operands, multipliers, strict=True):
+        if left_shift:
+            x = convert(b, x, "int16", Arithmetic((x.zero_point,), scales=(Scale(1 << left_shift),)))
+        widened.append(convert(b, x, "int32", Arithmetic((x.zero_point,), scales=scales(multiplier))))
+    difference = elementwise(b, "npu.sub", widened)
+    square = elementwise(b, "npu.mul", [difference, difference])
+    return convert(b, square, node.output.dtype, replace(requantising(node, output), input_zero_points=(0,)))

@@ -1,0 +1,124 @@
+"""Operators with weights."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.graph import Array, Node, Tensor
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.limits import QUANTISED, constant, first
+from codegen.lowering.products import grouped, matmul, transposed
+from codegen.lowering.registry import lowering
+from codegen.lowering.tflite.scaling import first_exact, requantising
+from codegen.lowering.windows import Axes, Axis, Filter, dense
+from codegen.reference.fixed_point import reduce_multiplier, round_half_away
+from codegen.reference.tflite.convolution import accumulates_in_64_bits, product_multiplier
+from codegen.reference.tflite.quantised import finish
+from codegen.reference.tflite.windows import window_axes
+
+
+def small_weights(node: Node) -> object:
+    """The weights must be quantised to 8 bits or fewer."""
+    weights = node.input(1)
+    if weights.quantisation is None:
+        return f"unquantised {weights.dtype}"
+    return None if weights.dtype in ("int8", "uint8", "int4", "int2") else weights.dtype
+
+
+def plain_weights(node: Node) -> object:
+    """The weights must be a matrix in the default format."""
+    form = node.attrs.get("weights_format", "DEFAULT")
+    return form if form != "DEFAULT" else None if len(node.input(1).shape) == 2 else list(node.input(1).shape)
+
+
+def images(node: Node) -> object:
+    """Input, weights and output must have four axes."""
+    x = node.input(2 if node.op == "TRANSPOSE_CONV" else 0)
+    return first(list(t.shape) for t in (x, node.input(1), node.output) if len(t.shape) != 4)
+
+
+_WEIGHTED = (*QUANTISED, constant("weights and bias", 1, 2), small_weights)
+
+
+def sliding_axes(node: Node, lengths: tuple[int, ...], taps: tuple[int, ...]) -> Axes:
+    rows, columns = (
+        Axis(axis.positions, axis.taps, axis.stride, axis.dilation, axis.padding_amounts[0])
+        for axis in window_axes(node, lengths, taps)
+    )
+    return rows, columns
+
+
+def product_arithmetic(node: Node, x: Tensor, bias: Tensor | None) -> Arithmetic:
+    multiplier = product_multiplier(node, x, node.input(1))
+    how = requantising(node, multiplier, x)
+    if not accumulates_in_64_bits(node, bias):
+        return how
+    pairs = zip(reduce_multiplier(multiplier).tolist(), multiplier.shift.tolist(), strict=True)
+    return replace(how, scales=tuple(Scale(value, 15 - shift) for value, shift in pairs), rounding="natural")
+
+
+def weighted(node: Node, x: Tensor, weights: Array, bias: Tensor | None) -> Filter:
+    """`weights` are the values of the node's second operand, with the output channels first."""
+    kernel = node.input(1)
+    per_tensor = not (kernel.quantisation and kernel.quantisation.per_channel)
+    # Signed weights are symmetric, whatever they say; only a matrix with one scale has an offset.
+    offset = kernel.dtype == "uint8" or (weights.ndim == 2 and per_tensor)
+    centred = weights.astype(np.int16) - (kernel.zero_point if offset else 0)
+    how = product_arithmetic(node, x, bias)
+    return Filter("npu.conv", node.output.dtype, how, centred, bias.value.ravel() if bias else None)
+
+
+@lowering("CONV_2D", "DEPTHWISE_CONV_2D", limits=[*_WEIGHTED, images])
+def convolution(b: Builder, node: Node) -> Tensor:
+    """Any batch, stride, dilation, kernel size, number of groups and depth multiplier."""
+    x, weights = node.input(0), node.input(1).value
+    if node.op == "DEPTHWISE_CONV_2D":
+        weights = weights.transpose(3, 1, 2, 0)
+    axes = sliding_axes(node, x.shape[1:3], weights.shape[1:3])
+    return grouped(b, x, *axes, weighted(node, x, weights, node.optional(2)))
+
+
+@lowering("TRANSPOSE_CONV", limits=[*QUANTISED, constant("weights and bias", 1, 3), small_weights, images])
+def transposed_convolution(b: Builder, node: Node) -> Tensor:
+    """Any stride, as plain convolutions whose outputs interleave."""
+    x, weights, lengths = node.input(2), node.input(1).value, node.output.shape[1:3]
+    axes = zip(sliding_axes(node, lengths, weights.shape[1:3]), lengths, strict=True)
+    rows, columns = (replace(axis, outputs=length) for axis, length in axes)
+    return transposed(b, x, rows, columns, weighted(node, x, weights, node.optional(3)))
+
+
+@lowering("FULLY_CONNECTED", limits=[*_WEIGHTED, plain_weights])
+def fully_connected(b: Builder, node: Node) -> Tensor:
+    """A 1x1 convolution over all the rows."""
+    x = node.input(0)
+    what = weighted(node, x, node.input(1).value, node.optional(2))
+    return dense(b, x, replace(what, how=_rounding_once(node, what.how)) if x.dtype == "uint8" else what)
+
+
+def _rounding_once(node: Node, how: Arithmetic) -> Arithmetic:
+    """LiteRT scales uint8 in floating point. Two rising functions are equal if they step at the same sums."""
+    real = node.input(0).scale * node.input(1).scale / node.output.scale
+    sums = (np.arange(-255.5, 256) / real).astype(np.int64)[:, None] + np.arange(-1, 2)
+    shift = 32 - math.frexp(real)[1]
+    multipliers = (int(real * 2.0**shift) + step for step in (1, 0))
+    candidates = (replace(how, scales=(Scale(m, shift),), rounding="natural") for m in multipliers)
+    if exact := first_exact(candidates, sums, finish(node, round_half_away(sums * real)).astype(np.uint8)):
+        return exact
+    raise Unsupported(f"A 32-bit multiplier must round every sum as the scale does; here: {real}.")
+
+
+@lowering("BATCH_MATMUL", limits=QUANTISED)
+def batch_matmul(b: Builder, node: Node) -> Tensor:
+    """A constant matrix becomes weights. Two computed ones are multiplied row by row, in 8 bits only."""
+    left, right = node.operands
+    how = replace(product_arithmetic(node, left, None), input_zero_points=(left.zero_point, right.zero_point))
+    left = _transposed(b, left) if node.attrs["adj_x"] else left
+    right = right if node.attrs["adj_y"] else _transposed(b, right)
+    return matmul(b, left, right, node.output.dtype, how)
+
+
+def _transposed(b: Builder, x: Tensor) -> Tensor:
+    *batch, rows, columns = range(len(x.shape))
+    return b.transpose(x, (*batch, columns, rows))

@@ -1,0 +1,43 @@
+"""TFLite's multipliers, zero points and fused activations, as the hardware's."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from codegen.graph import Array, Node, Tensor
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.reference.fixed_point import Multiplier
+from codegen.reference.primitives import finished
+from codegen.reference.tflite.quantised import activation_range, type_range
+
+
+def scales(multiplier: Multiplier) -> tuple[Scale, ...]:
+    """With double rounding these are TFLite's two-step requantisation. A factor of one is no scale at all."""
+    pairs = zip(np.ravel(multiplier.value).tolist(), np.ravel(multiplier.shift).tolist(), strict=True)
+    found = tuple(Scale(value, 31 - shift) for value, shift in pairs)
+    return (Scale(),) if found == (Scale(1 << 30, 30),) else found
+
+
+def clamp(output: Tensor, activation: str) -> tuple[int, int] | None:
+    bounds = activation_range(activation, output)
+    return None if bounds == type_range(output) else bounds
+
+
+def fused_clamp(node: Node) -> tuple[int, int] | None:
+    return clamp(node.output, node.attrs.get("fused_activation_function", "NONE"))
+
+
+def requantising(node: Node, multiplier: Multiplier, *inputs: Tensor) -> Arithmetic:
+    """From the codes of `inputs` to those of the node's output."""
+    return Arithmetic(
+        tuple(x.zero_point for x in inputs),
+        scales=scales(multiplier),
+        output_zero_point=node.output.zero_point,
+        clamp=fused_clamp(node),
+    )
+
+
+def first_exact(candidates: Iterable[Arithmetic], sums: Array, expected: Array) -> Arithmetic | None:
+    """The first whose output stage turns each of the sums into the expected code."""
+    dtype = expected.dtype.name
+    return next((how for how in candidates if (finished(sums, how, dtype) == expected).all()), None)

@@ -1,0 +1,55 @@
+"""Constant folding: the reference evaluates each pure operator whose inputs are all known.
+
+w = TRANSPOSE(const, const)
+y = FULLY_CONNECTED(x, w)    ->    y = FULLY_CONNECTED(x, const)
+"""
+
+import numpy as np
+
+from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.passes.remove_dead_code import remove_dead_code
+from codegen.reference import Interpreter, is_pure, supports
+
+_FREE_BYTES = 256  # about what the operator itself takes in the file
+_READ_ONLY_SHAPES = frozenset({"SHAPE", "RANK"})
+
+
+def fold_constants(module: Module) -> bool:
+    """Whether anything was folded. Nodes are in execution order, so one sweep reaches the fixed point."""
+    interpreter = Interpreter(module)
+    return sum(_fold(function, interpreter) for function in module.functions) > 0
+
+
+def _fold(function: Function, interpreter: Interpreter) -> int:
+    remove_dead_code(function)
+    kept, returned = [], set(function.outputs)
+    for node in function.nodes:
+        # A runtime hands out its outputs from the arena, so something must write them there.
+        values = _evaluate(node, interpreter) if returned.isdisjoint(node.outputs) else None
+        if values is None:
+            kept.append(node)
+            continue
+        for tensor, value in zip(node.outputs, values, strict=True):
+            tensor.data, tensor.dims, tensor.signature = value, value.shape, None
+    folded, function.nodes = len(function.nodes) - len(kept), kept
+    remove_dead_code(function)
+    return folded
+
+
+def _evaluate(node: Node, interpreter: Interpreter) -> list[Array] | None:
+    shape_only = node.op in _READ_ONLY_SHAPES and node.input(0).is_static
+    if not (shape_only or all(x.is_constant for x in node.operands)) or not (
+        is_pure(node) and supports(node)
+    ):
+        return None
+    allowance = _FREE_BYTES + sum(x.nbytes for x in set(node.operands) if x.is_constant)
+    if sum(x.nbytes for x in node.outputs if x.is_static) > allowance:
+        return None
+    values = interpreter.evaluate(node, [x and _known(x) for x in node.inputs])
+    return values if sum(value.nbytes for value in values) <= allowance else None
+
+
+def _known(tensor: Tensor) -> Array:
+    if tensor.is_constant:
+        return tensor.value
+    return np.broadcast_to(np.zeros((), tensor.numpy_type), tensor.shape)

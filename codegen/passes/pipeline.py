@@ -1,0 +1,42 @@
+"""The passes between a source module and the back end: fold, partition, then each target's own."""
+
+from collections.abc import Callable
+from functools import wraps
+
+from codegen.graph import Function, Module
+from codegen.passes.context import Context
+from codegen.passes.expand_padding import expand_padding
+from codegen.passes.expand_scalars import expand_scalars
+from codegen.passes.fold_constants import fold_constants
+from codegen.passes.fuse_activations import fuse_activations
+from codegen.passes.fuse_padding import fuse_padding
+from codegen.passes.inline_values import inline_values
+from codegen.passes.partition import partition
+from codegen.passes.promote_variables import promote_variables
+
+Pass = Callable[[Module, Context], object]
+
+
+def for_any_description(rewrite: Callable[[Module], object]) -> Pass:
+    return wraps(rewrite)(lambda module, context: rewrite(module))
+
+
+def on_npu(rewrite: Callable[[Function, Context], None]) -> Pass:
+    @wraps(rewrite)
+    def run(module: Module, context: Context) -> None:
+        for function in module.targeting("npu"):
+            rewrite(function, context)
+
+    return run
+
+
+PIPELINE: list[Pass] = [
+    for_any_description(fold_constants),
+    promote_variables,
+    partition,
+    on_npu(inline_values),
+    on_npu(fuse_activations),
+    on_npu(fuse_padding),
+    on_npu(expand_padding),
+    expand_scalars,
+]
