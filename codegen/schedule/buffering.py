@@ -8,7 +8,7 @@ from codegen.schedule.costs import Costs
 from codegen.schedule.groups import Group
 from codegen.schedule.timeline import Timeline
 from codegen.scheduled import Buffer, Step, Storage
-from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION
+from simulator.isa.ops import ARENA_REGION, BRICK_DEPTH, CONSTANTS_REGION
 
 COMMAND_BYTES = 96  # of a typical operation and its DMA, fetched like the weights
 _SLICE_DEPTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
@@ -27,7 +27,7 @@ class Buffering:
     def __init__(self, timeline: Timeline, costs: Costs, region: int) -> None:
         self.timeline, self.costs, self.region = timeline, costs, region
         placement = costs.config.placement
-        self.useful = placement.constants != (placement.arena if region == 1 else placement.cache)
+        self.useful = placement.constants != (placement.arena if region == ARENA_REGION else placement.cache)
         self.per_byte = (costs.load_cycles(1 << 20, region) - costs.load_cycles(1, region)) / (1 << 20)
 
     def wanted(self, step: Step) -> int:

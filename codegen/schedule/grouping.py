@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from codegen.schedule.buffering import Buffering
-from codegen.schedule.groups import Group, Groups
+from codegen.schedule.groups import LONGEST_CASCADE, Group, Groups
 from codegen.scheduled import Buffer, Storage
 from simulator.isa.ops import CACHE_REGION
 
@@ -34,7 +34,7 @@ def fastest(
     for stop, single in enumerate(groups.singles, 1):
         best.append((math.inf, None))
         tried: Counter[int] = Counter()
-        near = pressed[stop] > pressed[max(stop - 48, 0)]
+        near = pressed[stop] > pressed[max(stop - LONGEST_CASCADE, 0)]
         for group in [single, *(groups.striped(stop) if near else ())]:
             so_far = best[group.start][0]
             if group.memory > target or so_far >= best[stop][0] or tried[group.start] > _RATES_TRIED:

@@ -9,7 +9,7 @@ from codegen.schedule.timeline import Timeline
 from codegen.scheduled import Arrangement, Buffer, Storage
 from simulator.isa.ops import ARENA_REGION, BRICK_DEPTH, CACHE_REGION, CONSTANTS_REGION
 
-_LONGEST = 48  # steps in a cascade; a softmax has about thirty
+LONGEST_CASCADE = 48  # steps in a cascade; a softmax has about thirty
 _MOST_ROUNDS = 256  # each stripe costs flash, for its commands
 _RATES = tuple(sorted({factor << shift for factor in (1, 3) for shift in range(16)}))
 
@@ -82,7 +82,7 @@ def cascades_ending(timeline: Timeline, stop: int) -> list[Cascade]:
     rates = [rate for rate in _RATES if height / _MOST_ROUNDS <= rate <= (height + 1) // 2 and rate < height]
     cascades = [Cascade(timeline, stop, rate) for rate in rates]
     for cascade in cascades:
-        while stop - cascade.start < _LONGEST and cascade.grow():
+        while stop - cascade.start < LONGEST_CASCADE and cascade.grow():
             pass
     return cascades
 
