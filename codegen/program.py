@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from codegen.graph import Layer, Module, Node, Tensor
+from simulator import limits
 from simulator.config.description import Config
+from simulator.isa.ops import ARENA_REGION, CACHE_REGION
 
 NPU_OPERATOR = "ethos-u"
 
@@ -42,6 +44,7 @@ class NpuSection:
     inputs: tuple[Location, ...]  # one for each of the node's inputs
     outputs: tuple[Location, ...]
     origins: tuple[Origin, ...] = ()  # one for each kernel and DMA, in stream order; empty if unknown
+    other_regions: tuple[tuple[int, int], ...] = ()  # (region, bytes) of a bare stream's regions from 3 on
 
 
 class HostOperator(NamedTuple):
@@ -66,7 +69,24 @@ class Program:
 
     @property
     def sections(self) -> list[NpuSection]:
-        return [section_of(node) for node in self.module.nodes() if node.op == NPU_OPERATOR]
+        return [section_of(node) for node in self.npu_nodes]
+
+    @property
+    def npu_nodes(self) -> list[Node]:
+        return [node for node in self.module.nodes() if node.op == NPU_OPERATOR]
+
+    def region_sizes(self) -> dict[int, int]:
+        """Of all regions but the constants, which each section has to itself."""
+        sizes = {ARENA_REGION: self.arena_bytes, CACHE_REGION: self.cache_bytes}
+        for node in self.npu_nodes:
+            section = section_of(node)
+            places = zip((*node.operands, *node.outputs), (*section.inputs, *section.outputs), strict=True)
+            ends = [(place.region, place.offset + tensor.nbytes) for tensor, place in places]
+            for region, end in (*ends, *section.other_regions, (CACHE_REGION, section.cache_bytes)):
+                sizes[region] = max(sizes.get(region, 0), end)
+        for region, size in sizes.items():
+            limits.TENSOR_BYTES.check(size, f"memory region {region}")
+        return sizes
 
 
 def section_of(node: Node) -> NpuSection:

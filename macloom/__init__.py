@@ -1,1 +1,39 @@
 """Compile quantised networks for an Ethos-U-like NPU, simulate them, and check the result."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from codegen.graph.builder import GraphBuilder
+    from macloom.program import Program, compile
+    from macloom.simulation import Reference, Simulator
+    from macloom.verification import verify
+    from simulator.config import load_config
+    from simulator.errors import Error
+
+__version__ = "0.1.0"
+__all__ = ["Error", "GraphBuilder", "Program", "Reference", "Simulator", "compile", "load_config", "verify"]
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Error": "simulator.errors",
+    "GraphBuilder": "codegen.graph.builder",
+    "Program": "macloom.program",
+    "Reference": "macloom.simulation",
+    "Simulator": "macloom.simulation",
+    "compile": "macloom.program",
+    "load_config": "simulator.config",
+    "verify": "macloom.verification",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'macloom' has no attribute {name!r}")
+        globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
+        return found
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

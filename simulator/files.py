@@ -2,7 +2,10 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from simulator import limits
 from simulator.errors import Error
@@ -19,24 +22,39 @@ def read_bytes(path: StrPath) -> bytes:
 
 
 def write_atomically(path: StrPath, content: bytes | str) -> None:
-    """Replace the file whole, or leave it as it was."""
-    data = content.encode() if isinstance(content, str) else content
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[IO[bytes]]:
+    """What is written replaces the file whole when the block ends. After any failure, the old file stays."""
     try:
-        if Path(path).is_char_device() or Path(path).is_fifo():  # renaming would replace /dev/null itself
-            Path(path).write_bytes(data)
-        else:
-            _replace(Path(path).resolve(), data)
+        is_device = Path(path).is_char_device() or Path(path).is_fifo()  # renaming would replace /dev/null
+        with Path(path).open("wb") if is_device else _beside(Path(os.path.realpath(path))) as file:
+            yield file
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
-def _replace(target: Path, data: bytes) -> None:
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+def make_folder(path: StrPath) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the folder {path}: {error.strerror}") from None
+    return Path(path)
+
+
+@contextmanager
+def _beside(target: Path) -> Iterator[IO[bytes]]:
+    partial = target.parent / f".{secrets.token_hex(6)}.partial"
     try:
         with partial.open("xb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
+        if target.is_file():
+            partial.chmod(target.stat().st_mode)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)

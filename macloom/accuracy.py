@@ -1,0 +1,114 @@
+"""Labels, and how often a classifier's scores agree with them."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from codegen.formats import arrays
+from codegen.graph import Array, Function
+from macloom.datasets import Chunk, Dataset
+from simulator.errors import Error
+from simulator.files import read_bytes
+
+_CLASS = re.compile(r"[0-9]{1,9}(?:\.0*)?")
+
+
+@dataclass
+class Accuracy:
+    """Of equal scores, which quantisation makes common, the class with the lower number ranks first."""
+
+    labels: Array
+    seen: int = 0
+    top1: int = 0
+    top5: int = 0
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {"top1": self.top1 / self.seen, "top5": self.top5 / self.seen}
+
+    def add(self, outputs: Chunk) -> None:
+        scores = outputs[0].reshape(len(outputs[0]), -1)
+        labels = self.labels[self.seen : self.seen + len(scores), None]
+        own = np.take_along_axis(scores, labels, axis=1)
+        tied_ahead = (scores == own) & (np.arange(scores.shape[1]) < labels)
+        ranks = ((scores > own) | tied_ahead | np.isnan(own)).sum(axis=1)
+        self.seen += len(scores)
+        self.top1 += int((ranks < 1).sum())
+        self.top5 += int((ranks < 5).sum())
+
+
+def for_labels(path: Path, dataset: Dataset, function: Function) -> Accuracy:
+    """The scores are the network's first output."""
+    if not function.outputs or max(function.outputs[0].shape, default=1) != function.outputs[0].size:
+        shapes = [tensor.shape for tensor in function.outputs]
+        raise Error(
+            f"--labels needs a classifier, whose first output is one score for each class, not {shapes}"
+        )
+    return Accuracy(read_labels(path, dataset, function.outputs[0].size))
+
+
+def read_labels(path: Path, dataset: Dataset, classes: int) -> Array:
+    content = read_bytes(path)
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        labels = _from_array(content, path, classes)
+    else:
+        labels = _from_text(content, path, dataset.files)
+    if len(labels) != dataset.count:
+        raise Error(f"{path} has {len(labels):,} labels for {dataset.count:,} samples; give one for each")
+    outside = labels[(labels < 0) | (labels >= classes)]
+    if outside.size:
+        raise Error(f"{path} has the label {outside[0]}, but the network's classes are 0 to {classes - 1}")
+    return labels.astype(np.int64)
+
+
+def _from_array(content: bytes, path: Path, classes: int) -> Array:
+    with arrays.reading(path), io.BytesIO(content) as file:
+        labels = arrays.read_values(file, arrays.read_header(file))
+    if labels.dtype.kind not in "biuf" or (labels != np.floor(labels)).any():
+        raise Error(f"{path} must hold whole class numbers")
+    is_one_hot = labels.ndim == 2 and labels.shape[1] == classes > 1
+    return np.asarray(labels.argmax(axis=1) if is_one_hot else labels.ravel())
+
+
+def _from_text(content: bytes, path: Path, files: Sequence[Path]) -> Array:
+    """A class on each line, or a file's name and its class. The first line may be a heading."""
+    try:
+        lines = list(enumerate(content.decode("utf-8-sig").splitlines(), 1))
+        rows = [(number, cells) for number, line in lines if (cells := _cells(line))]
+    except (UnicodeDecodeError, csv.Error):
+        raise Error(f"{path} is neither a .npy file nor UTF-8 text; save it as one of those") from None
+    if rows and not _CLASS.fullmatch(rows[0][1][-1]):
+        del rows[0]
+    for number, cells in rows:
+        if len(cells) != len(rows[0][1]) or len(cells) > 2 or not _CLASS.fullmatch(cells[-1]):
+            raise Error(f"{path}, line {number}: expected a class number, alone or after a file's name")
+    labels = [int(float(cells[-1])) for _, cells in rows]
+    if rows and len(rows[0][1]) == 2:
+        named = {
+            Path(cells[0].replace("\\", "/")).parts: n for (_, cells), n in zip(rows, labels, strict=True)
+        }
+        if not files:
+            raise Error(f"{path} names files, but the samples are not files; give only a class on each line")
+        labels = [_label_of(file, named, path) for file in files]
+    return np.array(labels, np.int64)
+
+
+def _cells(line: str) -> list[str]:
+    line = line.strip()
+    if line.startswith("#"):
+        return []
+    delimiter = next((mark for mark in ";\t," if mark in line), None)
+    cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else line.rsplit(None, 1)
+    return [text for cell in cells if (text := cell.strip().strip('"'))]
+
+
+def _label_of(file: Path, named: dict[tuple[str, ...], int], path: Path) -> int:
+    for start in range(len(file.parts)):
+        if file.parts[start:] in named:
+            return named[file.parts[start:]]
+    raise Error(f"{path} has no label for {file}")

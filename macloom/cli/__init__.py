@@ -1,0 +1,117 @@
+"""The command line. Each command is a module of this package with a function `command`.
+
+Commands import what they need when they run, so that `--help` waits for nothing.
+"""
+
+import importlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import macloom
+from macloom.cli import output
+from simulator.errors import Error
+
+COMMANDS = (
+    "compile",
+    "run",
+    "verify",
+    "inspect",
+    "config",
+)
+
+# Options that take several values in a row, and how a further value differs from a model's name.
+_LISTS = {
+    "-i": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
+    "--input": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
+    "--input-shape": r"(.*=)?[\d,x]+",
+    "--region": r"[\w@]+=.*",
+    "--set": r"[\w.]+=.*",
+    "--vary": r"[\w.]+=.*",
+}
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    sys.exit(execute(sys.argv[1:]))
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    try:
+        _application(arguments)(_spell_out(arguments), prog_name="macloom")
+    except SystemExit as request:
+        return request.code if isinstance(request.code, int) else 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("MACLOOM_TRACEBACK"):
+            raise
+        return _report(error, "--json" in arguments)
+    return 0
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    application.callback(help=macloom.__doc__)(_top_options)
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        command = importlib.import_module(f"{__name__}.{name}").command
+        application.command(name, short_help=command.__doc__.partition("\n")[0])(command)
+    return application
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"macloom {macloom.__version__}")
+        raise typer.Exit
+
+
+def _top_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Options that come before the command."""
+
+
+def _spell_out(arguments: Sequence[str]) -> list[str]:
+    """`-i a.npy b.npy` becomes `-i a.npy -i b.npy`, as the parser takes one value for each option."""
+    spelt: list[str] = []
+    for argument in arguments:
+        option, previous = spelt[-2:] if len(spelt) > 2 else ("", "")
+        if option in _LISTS and not argument.startswith("-"):
+            has_model = not spelt[1].startswith("-")
+            is_like_previous = has_model and os.path.splitext(argument)[1] == os.path.splitext(previous)[1]  # noqa: PTH122
+            if re.fullmatch(_LISTS[option], argument) or (option in ("-i", "--input") and is_like_previous):
+                spelt.append(option)
+        spelt.append(argument)
+    return spelt
+
+
+def _report(error: Exception, as_json: bool) -> int:
+    if isinstance(error, Error):
+        message = str(error)
+    elif isinstance(error, MemoryError):
+        message = "out of memory; try a smaller network or fewer --jobs"
+    elif isinstance(error, OSError):
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    else:
+        message = (
+            f"internal error ({type(error).__name__}: {error}). This is a fault in macloom; "
+            "run again with MACLOOM_TRACEBACK=1 and report what it prints"
+        )
+    output.warn(f"error: {message}")
+    if as_json and not isinstance(error, OSError):
+        output.document({"ok": False, "error": message})
+    return error.exit_status if isinstance(error, Error) else Error.exit_status

@@ -1,0 +1,87 @@
+"""macloom compile"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from macloom.cli import costs, options, output
+
+if TYPE_CHECKING:
+    from codegen.graph import Module
+
+
+class Goal(StrEnum):
+    SPEED = "speed"
+    SIZE = "size"
+
+
+def command(
+    model: Annotated[
+        Path,
+        typer.Argument(metavar="MODEL", help="A .tflite, .circle, .tosa or .mlir network.", readable=False),
+    ],
+    config: options.ConfigName = None,
+    target: Annotated[
+        Path | None,
+        options.named(
+            "-o", "--output", metavar="FILE", help="By default MODEL_npu.tflite. A .npz is Vela's raw format."
+        ),
+    ] = None,
+    optimise: Annotated[
+        Goal,
+        typer.Option(
+            "--optimise", "--optimize", case_sensitive=False, help="Fewest cycles, or smallest SRAM."
+        ),
+    ] = Goal.SPEED,
+    sram: Annotated[
+        str | None, options.named("--sram", metavar="BYTES", help="The most SRAM to use, such as 256K.")
+    ] = None,
+    input_shape: options.InputShape = None,
+    check: options.Check = False,
+    dump_passes: Annotated[
+        Path | None, options.named("--dump-passes", metavar="DIR", help="Write the graph after each pass.")
+    ] = None,
+    overrides: options.Overrides = None,
+    system_config: options.SystemConfig = None,
+    memory_mode: options.MemoryMode = None,
+    npu: options.NpuPreset = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compile a quantised network to NPU commands, in a file that TFLite Micro loads."""
+    from macloom import hazards, loading
+    from macloom.program import build
+
+    target = target or Path(f"{model.stem}_npu.tflite")
+    options.check_output(target, model, config)
+    resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve()
+    source = loading.load_source(model, options.input_shapes(input_shape))
+    with output.status("compiling") as progress:
+        dump = _dumper(dump_passes) if dump_passes else None
+        program = build(source, resolved, optimise.value, sram, progress=progress, dump=dump)
+    findings = hazards.findings(program._program, resolved.npu) if check else []
+    hazards.require_none(findings)
+    figures = costs.of(program)
+    program.save(target)
+    output.notes(program.notes)
+    if as_json:
+        output.document(
+            {"ok": True, "output": target, **figures, "findings": findings, "notes": program.notes}
+        )
+        return
+    checked = [costs.check_row(findings)] if check else []
+    output.facts([("model", model), *costs.rows(program, figures), *checked, ("wrote", target)])
+    costs.show_findings(findings)
+    costs.show_host_operators(program.host_operators)
+
+
+def _dumper(folder: Path) -> Callable[[str, "Module"], None]:
+    from codegen.graph.printer import render
+    from simulator.files import make_folder, write_atomically
+
+    make_folder(folder)
+    numbers = count()
+    return lambda name, module: write_atomically(folder / f"{next(numbers):02}_{name}.txt", render(module))

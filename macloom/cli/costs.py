@@ -1,0 +1,80 @@
+"""What a compiled network costs, as `compile` and `verify` report it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from macloom.cli import output
+
+if TYPE_CHECKING:
+    from macloom.hazards import Finding
+    from macloom.program import HostOperator, Program
+
+_SHOWN_FINDINGS = 20
+
+
+def of(program: "Program") -> dict[str, Any]:
+    from macloom.cycles import profile
+
+    inner = program._program
+    timed = profile(inner, program.config)
+    return {
+        "config": program.config.name,
+        "cycles": timed.cycles,
+        "seconds": timed.seconds,
+        "sram_bytes": program.sram_bytes,
+        "arena_bytes": inner.arena_bytes,
+        "cache_bytes": inner.cache_bytes,
+        "flash_bytes": program.flash_bytes,
+        "npu_sections": len(inner.sections),
+        "host_operators": program.host_operators,
+    }
+
+
+def rows(program: "Program", costs: dict[str, Any]) -> list[tuple[str, object]]:
+    config, sections, hosted = program.config, costs["npu_sections"], len(costs["host_operators"])
+    placed = f"{output.count(sections, 'NPU section')} and {output.count(hosted, 'host operator')}"
+    lines: list[tuple[str, object]] = [
+        ("target", f"{config.name}: {placed if hosted or not sections else 'all layers on the NPU'}")
+    ]
+    if config.npu and sections:
+        time = f"{costs['seconds'] * 1e3:.3g} ms at {config.npu.clock / 1e6:g} MHz"
+        lines += [("cycles", f"{costs['cycles']:,} ({time}){', host operators not timed' if hosted else ''}")]
+    on_top = "plus TFLite Micro's own allocations"
+    if config.placement.has_cache:
+        lines += [("SRAM", f"{output.size(costs['cache_bytes'])} of cache")]
+        lines += [("arena", f"{output.size(costs['arena_bytes'])}, {on_top}")]
+    else:
+        lines += [("SRAM", f"{output.size(costs['arena_bytes'])}, {on_top}")]
+        lines += [("cache", output.size(costs["cache_bytes"]))] if costs["cache_bytes"] else []
+    return [*lines, ("flash", output.size(costs["flash_bytes"]))]
+
+
+def show_host_operators(operators: Sequence["HostOperator"]) -> None:
+    if not operators:
+        return
+    cells = {
+        "layer": [host.position for host in operators],
+        "operator": [host.op for host in operators],
+        "name": [output.tail(host.name) for host in operators],
+        "runs on": [f"{host.target} ({host.kernel})" if host.kernel else host.target for host in operators],
+    }
+    if any(host.reason for host in operators):
+        cells["why not on the NPU"] = [host.reason for host in operators]
+    output.say()
+    output.table(list(cells), zip(*cells.values(), strict=True))  # type: ignore[call-overload]
+
+
+def check_row(findings: Sequence["Finding"]) -> tuple[str, str]:
+    from macloom.hazards import errors_in
+
+    errors = len(errors_in(findings))
+    counts = f"{output.count(errors, 'error')}, {output.count(len(findings) - errors, 'warning')}"
+    return "check", counts if findings else "no findings"
+
+
+def show_findings(findings: Sequence["Finding"]) -> None:
+    ranked = sorted(findings, key=lambda finding: finding.severity != "error")
+    for finding in ranked[:_SHOWN_FINDINGS]:
+        output.say(finding)
+    if len(ranked) > _SHOWN_FINDINGS:
+        output.say(f"and {len(ranked) - _SHOWN_FINDINGS:,} more; --json lists them all")

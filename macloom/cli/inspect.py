@@ -1,0 +1,80 @@
+"""macloom inspect"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from macloom.cli import costs, options, output
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A source or compiled network.", readable=False)
+    ],
+    commands: Annotated[bool, typer.Option("--commands", help="Disassemble the command streams.")] = False,
+    graph: Annotated[bool, typer.Option("--graph", help="Print the graph, with inferred shapes.")] = False,
+    input_shape: options.InputShape = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show what a file holds and what firmware needs to run it."""
+    from macloom import inspection, loading
+
+    loaded = loading.load(file)
+    if input_shape or (graph and not loaded.is_compiled):
+        loaded = loading.load_source(loaded, options.input_shapes(input_shape))
+    output.notes(loaded.notes)
+    listings = inspection.command_lines(loaded) if commands else []
+    text = inspection.graph_text(loaded.module) if graph else ""
+    if as_json:
+        extras = ({"commands": listings} if commands else {}) | ({"graph": text} if graph else {})
+        output.document(inspection.summary(loaded) | extras)
+        return
+    if graph:
+        output.say(text.rstrip())
+    for number, lines in enumerate(listings):
+        output.say("\n".join((f"; section {number}", *lines)))
+    if not (commands or graph):
+        _show(inspection.summary(loaded))
+
+
+def _show(summary: dict[str, Any]) -> None:
+    rows: list[tuple[str, object]] = [("file", f"{summary['file']} ({summary['format']})")]
+    if summary["compiled"]:
+        rows += _compiled_rows(summary)
+    else:
+        rows += [("constants", output.size(summary["constant_bytes"]))]
+    rows += [(role, tensor) for role in ("input", "output") for tensor in summary[f"{role}s"]]
+    rows += [("operators", _counts(summary["operators"]) or "none")]
+    output.facts(rows)
+    costs.show_host_operators(summary.get("host_operators", ()))
+    if summary["resolver"]:
+        output.say("\nTFLite Micro needs:")
+        output.say("\n".join(f"  {line}" for line in summary["resolver"]))
+
+
+def _compiled_rows(summary: dict[str, Any]) -> list[tuple[str, object]]:
+    npu, sections = summary["npu"], summary["sections"]
+    target = "not recorded" if sections else "none"
+    if npu:
+        target = (
+            f"{npu['name']}, with {npu['macs']} MACs a cycle and {npu['shram_bytes'] // 1024} KiB of SHRAM"
+        )
+    rows: list[tuple[str, object]] = [("NPU", target)]
+    rows += [("config", summary["config"])] if summary["config"] else []
+    rows += [("made by", summary["producer"] or "not recorded")]
+    if summary["regions"]:
+        rows += [(f"region {region}", output.size(size)) for region, size in summary["regions"].items()]
+    else:
+        rows += [(name, output.size(summary[f"{name}_bytes"])) for name in ("arena", "cache", "flash")]
+    if sections:
+        names = dict.fromkeys(name for section in sections for name in section["commands"])
+        totals = {name: sum(section["commands"].get(name, 0) for section in sections) for name in names}
+        size = sum(section["command_bytes"] for section in sections)
+        kinds = "/".join(dict.fromkeys(section["payload"] for section in sections))
+        rows += [("streams", f"{len(sections)} ({kinds}), {size:,} bytes: {_counts(totals)}")]
+    return rows
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())

@@ -1,0 +1,145 @@
+"""Options that several commands share, and what they mean."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simulator.errors import Error
+
+if TYPE_CHECKING:
+    from macloom.loading import InputShapes, Loaded
+    from simulator.config import Config
+
+
+def named(*names: str, metavar: str, help: str) -> object:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, readable=False)
+
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A source or compiled network.", readable=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Check = Annotated[bool, typer.Option("--check", help="Look for races and illegal state in the commands.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", metavar="N", min=1, help="How many cores to use. By default all."),
+]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random inputs.")]
+ConfigName = Annotated[
+    str | None,
+    named(
+        "-c",
+        "--config",
+        metavar="CONFIG",
+        help="A preset, a YAML file or a Vela .ini. By default a compiled file's own, else u55-128.",
+    ),
+]
+Overrides = Annotated[
+    list[str] | None, named("--set", metavar="KEY=VALUE", help="Change one key of the description.")
+]
+SystemConfig = Annotated[
+    str | None, named("--system-config", metavar="NAME", help="The System_Config of a Vela .ini.")
+]
+MemoryMode = Annotated[
+    str | None, named("--memory-mode", metavar="NAME", help="The Memory_Mode of a Vela .ini.")
+]
+NpuPreset = Annotated[
+    str | None, named("--npu", metavar="PRESET", help="The NPU for a Vela .ini, which names none.")
+]
+InputShape = Annotated[
+    list[str] | None,
+    named(
+        "--input-shape", metavar="[NAME=]SHAPE", help="Fix a dynamic input, such as 1x96x96x3; one for each."
+    ),
+]
+Inputs = Annotated[
+    list[str] | None,
+    named(
+        "-i",
+        "--input",
+        metavar="FILE",
+        help="A .npy, .npz, raw .bin, image or folder, for each input. Without it, inputs are random.",
+    ),
+]
+ImageRange = Annotated[
+    str | None, named("--image-range", metavar="LOW,HIGH", help="The real values of pixels 0 and 255.")
+]
+
+
+@dataclass(frozen=True)
+class Target:
+    """`-c` and the options that go with it."""
+
+    config: str | None
+    overrides: list[str] | None
+    system_config: str | None
+    memory_mode: str | None
+    npu: str | None
+
+    def resolve(self, model: "Loaded | None" = None) -> "Config":
+        """What is not said comes from a compiled model's own description."""
+        from simulator.config import load_config
+
+        is_ini = self.config is not None and self.config.lower().endswith(".ini")
+        needs_own = self.config is None or (is_ini and not self.npu)
+        own = model.own_config() if model and needs_own else None
+        return load_config(
+            own if self.config is None else self.config,
+            dict(pair(text, "--set", "axi0.bytes_per_cycle=4") for text in self.overrides or ()),
+            system_config=self.system_config,
+            memory_mode=self.memory_mode,
+            npu=self.npu or (own if is_ini else None),
+        )
+
+
+def pair(text: str, option: str, example: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise Error(f"{option} takes KEY=VALUE, such as {example}, not {text!r}")
+    return key.strip(), value.strip()
+
+
+def input_shapes(texts: list[str] | None) -> "InputShapes | None":
+    if not texts:
+        return None
+    names, shapes = [], []
+    for text in texts:
+        name, _, shape = text.rpartition("=")
+        sizes = re.split(r"\s*[,xX×]\s*|\s+", shape.strip(" []()").rstrip(","))  # noqa: RUF001
+        if not all(re.fullmatch(r"0*[1-9][0-9]{0,9}", size) for size in sizes):
+            raise Error(
+                f"--input-shape takes sizes above 0, such as 1x96x96x3 or image=1,96,96,3, not {text!r}"
+            )
+        names.append(name)
+        shapes.append(tuple(map(int, sizes)))
+    if any(names) and not all(names):
+        raise Error("--input-shape names some inputs and not others; name all or none")
+    return dict(zip(names, shapes, strict=True)) if all(names) else shapes
+
+
+def image_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, re.split(r",|\.\.|:", text))
+    except ValueError:
+        low = high = math.nan
+    if not math.isfinite(high - low) or low == high:
+        raise Error(f"--image-range takes the real values of pixels 0 and 255, such as -1,1, not {text!r}")
+    return low, high
+
+
+def check_output(target: Path | None, *sources: str | Path | None) -> None:
+    """Before the work begins: refuse a place that cannot take a file, and a file that the command reads."""
+    if target is None:
+        return
+    if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        raise Error(f"cannot write {target}: it is a folder; give a file's name")
+    if not os.path.isdir(target.parent):  # noqa: PTH112
+        raise Error(f"cannot write {target}: there is no folder {target.parent}")
+    for source in sources:
+        if source and os.path.realpath(target) == os.path.realpath(source):
+            raise Error(f"the output {target} would replace an input of this command; choose another name")

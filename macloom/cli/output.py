@@ -1,0 +1,130 @@
+"""What commands print: results on stdout, messages and progress on stderr. Users' text is never markup."""
+
+import dataclasses
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+_NAME_WIDTH = 44
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: object = "") -> None:
+    _write(printable(text), sys.stdout)
+
+
+def warn(text: object) -> None:
+    _write(printable(text), sys.stderr)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in dict.fromkeys(texts):
+        warn(f"note: {text}")
+
+
+def document(content: object) -> None:
+    """The one JSON document of `--json`."""
+    print(json.dumps(_plain(content), indent=2, allow_nan=False), flush=True)
+
+
+def facts(rows: Iterable[tuple[str, object]]) -> None:
+    """Labelled lines. They are never wrapped, so that names and paths can be copied."""
+    for label, value in rows:
+        say(f"{label:10}{value}")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns of numbers are set to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = list(rows)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, heading in enumerate(headings):
+        is_numeric = all(isinstance(row[column], int | float) for row in rows)
+        grid.add_column(Text(heading), justify="right" if is_numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 250)
+    with console.capture() as drawn:
+        console.print(grid)
+    _write("\n".join(line.rstrip() for line in drawn.get().splitlines()), sys.stdout)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives `advance(done, total)`. The bar appears on a terminal only, and goes when the work ends."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(title), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def status(title: str) -> Iterator[Callable[[str], None]]:
+    """Like `progress`, for work of unknown length. Gives a function that takes what is being done."""
+    if not sys.stderr.isatty():
+        yield lambda message: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(title)) as spinner:
+        yield lambda message: spinner.update(Text(f"{title}: {printable(message)}"))
+
+
+def verdict(word: str, text: str, *, good: bool) -> None:
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    print(f"\033[1;{32 if good else 31}m{word}\033[0m" if is_coloured else word, end=": ")
+    say(text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tail(name: str) -> str:
+    """Converters join the names of all that they fused, and the end is what tells tensors apart."""
+    return name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
+
+
+def size(count: int) -> str:
+    return f"{count:,} bytes ({count / 1024:,.1f} KiB)"
+
+
+def printable(text: object) -> str:
+    """A name from a file must not be able to drive the terminal."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def _write(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,159 @@
+"""macloom run"""
+
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from macloom.cli import costs, options, output
+from simulator.errors import Error
+
+if TYPE_CHECKING:
+    from codegen.graph import Array
+    from macloom.accuracy import Accuracy
+    from macloom.datasets import Dataset
+    from macloom.loading import Regions
+    from macloom.simulation import Simulator
+    from macloom.tensors import TensorInfo
+
+_SHOWN_VALUES = 16
+
+
+def command(
+    model: options.Model,
+    config: options.ConfigName = None,
+    inputs: options.Inputs = None,
+    target: Annotated[
+        Path | None,
+        options.named(
+            "-o", "--output", metavar="FILE", help="Save the outputs: .npz, or .npy or .bin for one."
+        ),
+    ] = None,
+    check: options.Check = False,
+    labels: Annotated[
+        Path | None,
+        options.named("--labels", metavar="FILE", help="Each sample's class, for top-1 and top-5 accuracy."),
+    ] = None,
+    dump: Annotated[
+        Path | None, options.named("--dump", metavar="DIR", help="Save each operation's output as .npy.")
+    ] = None,
+    region: Annotated[
+        list[str] | None,
+        options.named("--region", metavar="N[@OFFSET]=FILE", help="Memory for a bare command stream."),
+    ] = None,
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+    input_shape: options.InputShape = None,
+    image_range: options.ImageRange = None,
+    overrides: options.Overrides = None,
+    system_config: options.SystemConfig = None,
+    memory_mode: options.MemoryMode = None,
+    npu: options.NpuPreset = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a network on the simulator, on one input or a data set. A source network is compiled first."""
+    from macloom import accuracy, loading
+    from macloom.datasets import DatasetReader, random_dataset
+    from macloom.recording import OutputFile, dump_operations
+    from macloom.simulation import Simulator
+
+    options.check_output(target, model, labels, *inputs or ())
+    loaded = loading.load_stream(model, _regions(region)) if region else loading.load(model)
+    resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve(loaded)
+    simulator = Simulator(loaded, resolved, seed=seed, input_shapes=options.input_shapes(input_shape))
+    reader = DatasetReader(simulator._main, options.image_range(image_range))
+    dataset = reader.open(inputs) if inputs else random_dataset(simulator._main, 1, seed)
+    scores = accuracy.for_labels(labels, dataset, simulator._main) if labels else None
+    saved = OutputFile(target, simulator.outputs) if target else None
+    report: dict[str, Any] = {"ok": True, "config": resolved.name, "samples": dataset.count}
+    if check:
+        report |= _check(simulator, as_json)
+    if dump:
+        report["dumped"] = dump_operations(simulator, dataset, dump)
+    started = time.perf_counter()
+    last: list[Array] = []
+    with output.progress("running") as progress:
+        for last in simulator._stream(dataset, jobs, progress):
+            for sink in (scores, saved):
+                if sink:
+                    sink.add(last)
+    seconds = time.perf_counter() - started
+    if saved:
+        saved.write(dataset.stacked)
+    notes = [*simulator.notes, *reader.notes]
+    output.notes(notes)
+    values = [stack[0] if dataset.count == 1 else None for stack in last]
+    results = list(zip(simulator.outputs, values, strict=True))
+    if as_json:
+        report["outputs"] = [vars(info) | {"values": value} for info, value in results]
+        output.document(report | {"accuracy": scores and scores.shares, "output": target, "notes": notes})
+        return
+    output.facts([("model", model), ("target", resolved.name), *_input_rows(dataset, inputs, seed, seconds)])
+    output.facts(row for info, value in results for row in _output_rows(info, value))
+    output.facts(_accuracy_rows(scores) if scores else [])
+    output.facts([costs.check_row(report["findings"])] if check else [])
+    output.facts([("dumped", f"{output.count(len(report['dumped']), 'file')} in {dump}")] if dump else [])
+    output.facts([("wrote", target)] if target else [])
+    costs.show_findings(report.get("findings", ()))
+
+
+def _regions(texts: list[str]) -> "Regions":
+    regions: dict[int | tuple[int, int], str] = {}
+    for text in texts:
+        parts = re.fullmatch(r"([0-7])(?:@(0[xX][0-9a-fA-F]{1,10}|[1-9][0-9]{0,11}|0))?=(.+)", text)
+        if not parts:
+            raise Error(
+                f"--region takes a region from 0 to 7 and a file, like 1=a.bin or 1@0x400=a.bin, not {text!r}"
+            )
+        regions[int(parts[1]), int(parts[2] or "0", 0)] = parts[3]
+    return regions
+
+
+def _check(simulator: "Simulator", as_json: bool) -> dict[str, Any]:
+    """Ends the command if there is a hazard: what a run in order gives would say nothing of the hardware."""
+    from macloom.hazards import errors_in
+
+    findings = simulator.findings
+    if not errors_in(findings):
+        return {"findings": findings}
+    if as_json:
+        output.document({"ok": False, "findings": findings})
+    else:
+        costs.show_findings(findings)
+        output.verdict(
+            "FAILED", f"{costs.check_row(findings)[1]}; run without --check to see the outputs", good=False
+        )
+    raise typer.Exit(1)
+
+
+def _input_rows(
+    dataset: "Dataset", inputs: list[str] | None, seed: int, seconds: float
+) -> list[tuple[str, str]]:
+    if dataset.count > 1:
+        return [
+            (
+                "inputs",
+                f"{dataset.count:,} samples in {seconds:.2f} s, {dataset.count / seconds:,.0f} a second",
+            )
+        ]
+    return [("inputs", ", ".join(inputs) if inputs else f"random with seed {seed}")]
+
+
+def _output_rows(info: "TensorInfo", value: "Array | None") -> list[tuple[str, object]]:
+    if value is None or not value.size:
+        return [("output", info)]
+    flat = value.ravel()
+    shown = [
+        f"{number:.6g}" if isinstance(number, float) else str(number)
+        for number in flat[:_SHOWN_VALUES].tolist()
+    ]
+    more = " ..." if flat.size > _SHOWN_VALUES else ""
+    largest = f"  (largest at {flat.argmax()})" if 1 < flat.size == value.shape[-1] else ""
+    return [("output", info), ("", f"{' '.join(shown)}{more}{largest}")]
+
+
+def _accuracy_rows(scores: "Accuracy") -> list[tuple[str, str]]:
+    hits = ("top-1", scores.top1), ("top-5", scores.top5)
+    return [(label, f"{right / scores.seen:.2%} ({right:,} of {scores.seen:,})") for label, right in hits]

@@ -1,0 +1,117 @@
+"""macloom verify"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from macloom.cli import costs, options, output
+
+if TYPE_CHECKING:
+    from macloom.verification import Verification
+
+_SHOWN_LAYERS = 30
+
+
+def command(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="The network as it was trained.", readable=False)
+    ],
+    compiled: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[COMPILED]", help="Ours or Vela's. Without it, the source is compiled.", readable=False
+        ),
+    ] = None,
+    config: options.ConfigName = None,
+    inputs: options.Inputs = None,
+    runs: Annotated[
+        int | None,
+        typer.Option("--runs", metavar="N", min=1, help="By default 3 random inputs, or all that -i gives."),
+    ] = None,
+    seed: options.Seed = 0,
+    layers: Annotated[
+        bool, typer.Option("--layers", help="List every layer, compared in isolation.")
+    ] = False,
+    check: options.Check = False,
+    input_shape: options.InputShape = None,
+    image_range: options.ImageRange = None,
+    overrides: options.Overrides = None,
+    system_config: options.SystemConfig = None,
+    memory_mode: options.MemoryMode = None,
+    npu: options.NpuPreset = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare a compiled network with its source, bit for bit, and name the first wrong layer."""
+    from macloom import loading
+    from macloom.verification import verify
+
+    loaded = loading.load(source)
+    other = loading.load(compiled) if compiled else None
+    resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve(other)
+    with output.progress("verifying") as progress:
+        result = verify(
+            loaded,
+            other,
+            resolved,
+            inputs=inputs or None,
+            runs=runs,
+            seed=seed,
+            layers=layers,
+            check=check,
+            input_shapes=options.input_shapes(input_shape),
+            image_range=options.image_range(image_range),
+            progress=progress,
+        )
+    figures = costs.of(result.program)
+    output.notes(result.notes)
+    if as_json:
+        parts = ("ok", "oracle", "runs", "outputs", "logits", "wrong_layers", "layers", "findings", "notes")
+        output.document({part: getattr(result, part) for part in parts} | figures)
+    else:
+        given = output.count(result.runs, "sample") + ("" if inputs else f", random with seed {seed}")
+        output.facts([("source", source), *([("compiled", compiled)] if compiled else [])])
+        output.facts([*costs.rows(result.program, figures), ("oracle", result.oracle), ("inputs", given)])
+        output.facts([costs.check_row(result.findings)] if check else [])
+        _show(result, layers)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+def _show(result: "Verification", every_layer: bool) -> None:
+    for label, tensors in (("output", result.outputs), ("logits", result.logits)):
+        output.facts((label, f"{output.tail(tensor.name)}: {tensor.difference}") for tensor in tensors)
+    costs.show_findings(result.findings)
+    costs.show_host_operators(result.program.host_operators)
+    differs = any(tensor.difference.differing for tensor in (*result.outputs, *result.logits))
+    if every_layer or (differs and len(result.wrong_layers) > 1):
+        _show_layers(result, every_layer)
+    output.say()
+    if result.ok:
+        output.verdict("OK", "the outputs equal the reference", good=True)
+    elif not differs:
+        output.verdict("FAILED", "the outputs are equal in order, but hardware may give others", good=False)
+    elif result.wrong_layers:
+        output.verdict("FAILED", f"the first to differ is {result.wrong_layers[0]}", good=False)
+    else:
+        output.verdict(
+            "FAILED", "the outputs differ, but no layer that could be found does on its own", good=False
+        )
+
+
+def _show_layers(result: "Verification", every_layer: bool) -> None:
+    listed = result.layers if every_layer else result.wrong_layers[:_SHOWN_LAYERS]
+    output.say(
+        f"\n{len(result.wrong_layers)} of {output.count(len(result.layers), 'layer')} differ in isolation, "
+        "that is, when the reference is given what the compiled network gave them:"
+    )
+    rows = [
+        (
+            *(layer.position, layer.op, output.tail(layer.name)),
+            *(layer.difference.differing, layer.difference.compared, layer.difference.largest),
+            layer.where + ("" if layer.certain else " (uncertain)"),
+        )
+        for layer in listed
+    ]
+    output.table(("layer", "operator", "name", "differ", "of", "by up to", "made by"), rows)
+    if len(listed) < len(result.wrong_layers):
+        output.say(f"and {len(result.wrong_layers) - len(listed)} more; --layers lists them all")

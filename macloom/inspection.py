@@ -1,0 +1,89 @@
+"""What a file holds, as plain data and as text. Nothing here runs the network, so numba is not imported."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from codegen.formats import bare
+from codegen.graph import Module
+from codegen.graph.printer import render
+from codegen.program import NPU_OPERATOR, NpuSection, Program
+from macloom import loading
+from macloom.program import HostOperator, constant_bytes, flash_bytes
+from macloom.resolver import resolver_lines
+from macloom.tensors import TensorInfo
+from simulator.errors import Error
+from simulator.isa import commands, payload
+from simulator.isa.disassembler import disassemble
+
+
+def summary(loaded: loading.Loaded) -> dict[str, Any]:
+    module = loaded.module
+    operators = Counter(node.op for node in module.nodes())
+    common = {
+        "file": loaded.name,
+        "format": loaded.format,
+        "compiled": loaded.is_compiled,
+        "inputs": [TensorInfo.of(tensor) for tensor in module.main.inputs],
+        "outputs": [TensorInfo.of(tensor) for tensor in module.main.outputs],
+        "operators": dict(operators.most_common()),
+        "resolver": resolver_lines(operators) if loaded.format.startswith("TensorFlow Lite") else None,
+    }
+    if isinstance(loaded.content, Program):
+        with loading.about(loaded.name):
+            return common | _compiled(loaded.content)
+    return common | {"constant_bytes": constant_bytes(module)}
+
+
+def _compiled(program: Program) -> dict[str, Any]:
+    header = loading.header_of(program)
+    regions = program.module.attrs["region_sizes"] if bare.is_bare(program) else None
+    return {
+        "producer": program.producer or None,
+        "npu": header and {"name": header.name, "macs": header.macs, "shram_bytes": header.shram},
+        "config": program.config and program.config.name,
+        "arena_bytes": program.arena_bytes,
+        "cache_bytes": program.cache_bytes,
+        "flash_bytes": flash_bytes(program),
+        "regions": regions and {str(region): size for region, size in sorted(regions.items())},
+        "sections": [_section(section) for section in program.sections],
+        "host_operators": [HostOperator.of(host) for host in program.host_operators],
+    }
+
+
+def _section(section: NpuSection) -> dict[str, Any]:
+    parsed = payload.parse(section.payload)
+    issued = (commands.BY_CODE.get(code) for _, code, _ in commands.split(parsed.words))
+    return {
+        "payload": parsed.format,
+        "command_bytes": parsed.words.nbytes,
+        "constant_bytes": len(section.constants),
+        "commands": dict(Counter(c.name for c in issued if c and not c.is_register).most_common()),
+    }
+
+
+def command_lines(loaded: loading.Loaded) -> list[list[str]]:
+    """Of each section. In our own files, each operation names the layers that it belongs to."""
+    if not isinstance(loaded.content, Program):
+        raise Error(
+            f"{loaded.name} is not compiled, so it has no commands; run `macloom compile` on it first"
+        )
+    return [list(_annotated(section)) for section in loaded.content.sections]
+
+
+def _annotated(section: NpuSection) -> Iterator[str]:
+    origins = iter(section.origins)
+    for line in disassemble(payload.parse(section.payload).words):
+        name = line[27:].partition(" ")[0]
+        origin = (
+            next(origins, None) if name in ("CONV", "DEPTHWISE", "POOL", "ELEMENTWISE", "DMA_START") else None
+        )
+        layers = ", ".join(f"#{layer.position} {layer.op}" for layer in origin.layers) if origin else ""
+        yield f"{line:60}  ; {layers}" if layers else line
+
+
+def graph_text(module: Module) -> str:
+    module = module.copy()
+    for number, node in enumerate(node for node in module.nodes() if node.op == NPU_OPERATOR):
+        node.attrs = {"section": number}
+    return render(module)

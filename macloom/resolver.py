@@ -1,0 +1,51 @@
+"""The lines of C++ with which TFLite Micro firmware registers a model's operators."""
+
+from collections.abc import Iterable
+
+from codegen.program import NPU_OPERATOR
+
+_BUILT_IN = """
+    Abs Add AddN ArgMax ArgMin AssignVariable AveragePool2D BatchMatMul BatchToSpaceNd BroadcastArgs
+    BroadcastTo CallOnce Cast Ceil Concatenation Conv2D Cos CumSum DepthToSpace DepthwiseConv2D Dequantize Div
+    DynamicUpdateSlice Elu EmbeddingLookup Equal Exp ExpandDims Fill Floor FloorDiv FloorMod FullyConnected
+    Gather GatherNd Greater GreaterEqual HardSwish If L2Normalization L2Pool2D LeakyRelu Less LessEqual Log
+    LogicalAnd LogicalNot LogicalOr Logistic LogSoftmax Maximum MaxPool2D Mean Minimum MirrorPad Mul Neg
+    NotEqual Pack Pad PadV2 Prelu Quantize ReadVariable ReduceAll ReduceMax ReduceMin Relu Relu6 Reshape
+    ResizeBilinear ResizeNearestNeighbor ReverseV2 Round Rsqrt SelectV2 Shape Sin Slice Softmax SpaceToBatchNd
+    SpaceToDepth Split SplitV Sqrt Square SquaredDifference Squeeze StridedSlice Sub Sum Svdf Tanh Transpose
+    TransposeConv UnidirectionalSequenceLSTM Unpack VarHandle While ZerosLike
+"""
+_SIGNAL = """
+    Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction FilterBankSquareRoot
+    Framer Irfft OverlapAdd PCAN Rfft Stacker Window
+"""
+_BY_LETTERS = {method.upper(): method for method in _BUILT_IN.split()}
+_CUSTOM = {
+    NPU_OPERATOR: "EthosU",
+    "custom.CIRCULAR_BUFFER": "CircularBuffer",
+    "custom.TFLite_Detection_PostProcess": "DetectionPostprocess",
+    **{f"custom.Signal{method}": method for method in _SIGNAL.split()},
+}
+
+
+def resolver_lines(operators: Iterable[str]) -> list[str]:
+    distinct = sorted(set(operators), key=lambda op: (op != NPU_OPERATOR, op))
+    return [f"tflite::MicroMutableOpResolver<{len(distinct)}> resolver;", *map(_line, distinct)]
+
+
+def _line(op: str) -> str:
+    if method := _CUSTOM.get(op) or _BY_LETTERS.get(op.replace("_", "")):
+        return f"resolver.Add{method}();"
+    if op.startswith("custom."):
+        return (
+            f'resolver.AddCustom("{_escaped(op.removeprefix("custom."))}", /* your registration */ nullptr);'
+        )
+    return f"// TFLite Micro has no kernel for {_escaped(op)}"
+
+
+def _escaped(text: str) -> str:
+    """A name from a file must stay inside its string literal or comment."""
+    return "".join(
+        chr(byte) if bytes([byte]).isalnum() or byte in b" _-.:" else f"\\{byte:03o}"
+        for byte in text.encode()
+    )

@@ -1,0 +1,199 @@
+"""Runs both sides on the same inputs, and looks at the layers where that is called for."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import islice
+
+from codegen import program as internal
+from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.reference import Interpreter
+from macloom import hazards, loading
+from macloom.datasets import Dataset, DatasetReader, random_dataset
+from macloom.loading import InputShapes, Model
+from macloom.program import Program, build, open_program
+from macloom.runtime import Product, Runtime, has_state
+from macloom.tensors import describe
+from macloom.verification.differences import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Difference, difference
+from macloom.verification.layer_map import MapFinder, has_map_of
+from macloom.verification.layers import Finder, LayerResult, Values, compare_layers
+from macloom.verification.matching import ContentFinder
+from macloom.verification.results import TensorResult, Verification
+from simulator.config import ConfigLike, load_config
+from simulator.errors import Error
+
+_RANDOM_RUNS = 3
+_EXAMINED = 4  # samples that are compared layer by layer: the first few, and as many of those that differ
+
+
+def verify(
+    source: Model,
+    compiled: "Model | None" = None,
+    config: ConfigLike | None = None,
+    *,
+    inputs: object = None,
+    runs: int | None = None,
+    seed: int = 0,
+    layers: bool = False,
+    check: bool = False,
+    input_shapes: InputShapes | None = None,
+    image_range: tuple[float, float] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Verification:
+    """Whether `compiled` gives every bit that `source` does. Without `compiled`, the source is compiled.
+
+    `inputs` is what `Simulator.run_batch` takes, in a list if there are several; by default they are random.
+    With `layers`, each layer is compared even if the outputs are equal. With `check`, a hazard fails it too.
+    """
+    if runs is not None and runs < 1:
+        raise Error(f"runs is {runs}; it must be at least 1")
+    if seed < 0:
+        raise Error(f"seed is {seed}; it cannot be negative")
+    loaded = loading.load_source(source, input_shapes)
+    program = build(loaded, load_config(config)) if compiled is None else _as_compiled(compiled, config)
+    findings = hazards.findings(program._program, program.config.npu) if check else []
+    reader = DatasetReader(loaded.module.main, image_range)
+    dataset = _dataset(reader, inputs, runs, seed)
+    count = min(dataset.count, runs or dataset.count)
+    comparison = _Comparison(loaded.module, program, seed, layers)
+    for done, sample in enumerate(islice(dataset.samples(), count), 1):
+        with loading.about(loaded.name):
+            comparison.add(sample)
+        if progress:
+            progress(done, count)
+    notes = [*loaded.notes, *program.notes, *reader.notes, *comparison.runtime.notes]
+    return Verification(
+        program,
+        _oracle(loaded.module),
+        count,
+        comparison.output_results(),
+        comparison.logit_results(),
+        sorted(comparison.layers.values(), key=lambda layer: layer.position),
+        findings,
+        list(dict.fromkeys(notes)),
+    )
+
+
+def _as_compiled(model: Model, config: ConfigLike | None) -> Program:
+    """A compiler that puts nothing on the NPU leaves an ordinary model, which runs as it is."""
+    loaded = loading.load(model)
+    if isinstance(loaded.content, Module):
+        module = loading.load_source(loaded).module
+        host = tuple(internal.HostOperator(node.layers[0], "host") for node in module.nodes() if node.layers)
+        note = f"{loaded.name} has no NPU section, so the reference runs all of it"
+        loaded = loading.Loaded(loaded.name, internal.Program(module, {}, 0, host_operators=host), [note])
+    return open_program(loaded, config)
+
+
+def _dataset(reader: DatasetReader, inputs: object, runs: int | None, seed: int) -> Dataset:
+    if inputs is None:
+        return random_dataset(reader.function, runs or _RANDOM_RUNS, seed)
+    is_several = isinstance(inputs, Sequence) and not isinstance(inputs, str | os.PathLike)
+    return reader.open(inputs if is_several else [inputs])  # type: ignore[arg-type]
+
+
+def _oracle(module: Module) -> str:
+    is_tosa = any(node.op.startswith("tosa.") for node in module.nodes())
+    model = "the TOSA reference model" if is_tosa else "TFLite Micro's reference kernels"
+    has_floats = any(tensor.numpy_type.kind == "f" for tensor in module.main.outputs)
+    tolerance = f" (floats within {RELATIVE_TOLERANCE:g} relative, {ABSOLUTE_TOLERANCE:g} absolute)"
+    return f"the numpy reference, which follows {model}{tolerance if has_floats else ''}"
+
+
+class _Comparison:
+    def __init__(self, source: Module, program: Program, seed: int, every_layer: bool) -> None:
+        self.source, self.interpreter = source.main, Interpreter(source)
+        self.program = program._program
+        main = self.program.module.main
+        self.input_order = _order("input", main.inputs, self.source.inputs)
+        self.output_order = _order("output", self.source.outputs, main.outputs)
+        self.runtime = Runtime(self.program, program.config.npu, seed)
+        self.has_state = has_state(self.program.module)
+        self.logits = _logits(self.source)
+        self.outputs = [Difference(0) for _ in self.source.outputs]
+        self.layers: dict[Tensor, LayerResult] = {}
+        self.routine_looks = _EXAMINED if every_layer or self.logits else 0
+        self.looks_at_failures = _EXAMINED
+
+    @cached_property
+    def observed(self) -> Runtime:
+        """Watching a run takes it one operation at a time, so the verdict comes from a runtime left alone."""
+        return Runtime(self.program, self.runtime.npu, like=self.runtime)
+
+    def add(self, sample: Sequence[Array]) -> None:
+        values: dict[Tensor, Array] = dict(zip(self.source.inputs, sample, strict=True))
+
+        def keep(node: Node, _: object, results: list[Array]) -> None:
+            values.update(zip(node.outputs, results, strict=True))
+
+        expected = self.interpreter.run(sample, keep)
+        main = self.program.module.main
+        inputs = [
+            sample[at].reshape(tensor.shape) for at, tensor in zip(self.input_order, main.inputs, strict=True)
+        ]
+        actual = self.runtime.run(inputs)
+        gaps = [difference(value, actual[at]) for value, at in zip(expected, self.output_order, strict=True)]
+        self.outputs = [total + gap for total, gap in zip(self.outputs, gaps, strict=True)]
+        if self.looks_at_failures and any(gap.differing for gap in gaps):
+            self.looks_at_failures -= 1
+            self._examine(inputs, values)
+        elif self.routine_looks:
+            self.routine_looks -= 1
+            self._examine(inputs, values)
+        elif self.has_state and self.looks_at_failures:
+            self.observed.run(inputs)  # to keep its state in step
+
+    def _examine(self, inputs: Sequence[Array], plain: Values) -> None:
+        products: list[Product] = []
+        self.observed.run(inputs, products.append)
+        for tensor, result in compare_layers(
+            self.source, self.interpreter, plain, self._finder(products)
+        ).items():
+            self.layers[tensor] = self.layers[tensor] + result if tensor in self.layers else result
+
+    def _finder(self, products: Sequence[Product]) -> Finder:
+        if has_map_of(self.program, self.source):
+            return MapFinder(products, self.program.module.main)
+        return ContentFinder(products, self.source, self.interpreter)
+
+    def output_results(self) -> list[TensorResult]:
+        return [TensorResult(t.name, gap) for t, gap in zip(self.source.outputs, self.outputs, strict=True)]
+
+    def logit_results(self) -> list[TensorResult]:
+        found = (self.layers[tensor] for tensor in self.logits if tensor in self.layers)
+        return [TensorResult(layer.name, layer.compounded) for layer in found if layer.certain]
+
+
+def _order(role: str, wanted: Sequence[Tensor], offered: Sequence[Tensor]) -> list[int]:
+    """For each wanted tensor, the position of its twin: by name where the names agree, else in order."""
+    names = [tensor.name for tensor in offered]
+    by_name = sorted({*names}) == sorted(tensor.name for tensor in wanted) and len(names) == len(wanted)
+    order = [names.index(tensor.name) for tensor in wanted] if by_name else list(range(len(offered)))
+    if len(order) != len(wanted) or not all(map(_are_twins, wanted, (offered[at] for at in order))):
+        ours, theirs = (
+            "; ".join(describe(t.dtype, t.shape) for t in side)
+            for side in ((offered, wanted) if role == "input" else (wanted, offered))
+        )
+        raise Error(
+            f"the compiled file was not made from this source: its {role}s are {theirs}, "
+            f"and the source's are {ours}"
+        )
+    return order
+
+
+def _are_twins(first: Tensor, second: Tensor) -> bool:
+    same_size = not (first.is_static and second.is_static) or first.size == second.size
+    return same_size and first.numpy_type == second.numpy_type
+
+
+def _logits(function: Function) -> list[Tensor]:
+    """What each softmax is given, as the last layer that computes makes it."""
+    producers = function.producers()
+    found = []
+    for node in function.nodes:
+        if node.op in ("SOFTMAX", "LOG_SOFTMAX"):
+            tensor = node.input(0)
+            while tensor in producers and producers[tensor].op in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
+                tensor = producers[tensor].input(0)
+            found += [tensor] if tensor in producers else []
+    return found

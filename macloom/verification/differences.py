@@ -1,0 +1,58 @@
+"""How two arrays differ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from codegen.graph import Array
+from simulator.errors import Error
+
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-5, 1e-6  # for floats; integers must be equal
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`differing` of `compared` values differ, the one at `index` by most."""
+
+    compared: int
+    differing: int = 0
+    largest: float = 0
+    index: tuple[int, ...] | None = None
+    expected: float | None = None
+    actual: float | None = None
+
+    def __add__(self, other: "Difference") -> "Difference":
+        worst = other if (other.largest, other.differing > 0) > (self.largest, self.differing > 0) else self
+        compared, differing = self.compared + other.compared, self.differing + other.differing
+        return Difference(compared, differing, worst.largest, worst.index, worst.expected, worst.actual)
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return f"all {self.compared:,} values equal"
+        return (
+            f"{self.differing:,} of {self.compared:,} values differ, by up to {self.largest:g}; "
+            f"at {list(self.index)} expected {self.expected:g}, got {self.actual:g}"
+        )
+
+
+def difference(expected: Array, actual: Array) -> Difference:
+    if actual.size != expected.size:
+        raise Error(
+            f"the compiled network gives shape {actual.shape} where its source gives {expected.shape}"
+        )
+    actual = actual.reshape(expected.shape)
+    if expected.dtype.kind == "f":
+        wrong = ~np.isclose(actual, expected, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True)
+    else:
+        wrong = actual != expected
+    places = np.flatnonzero(wrong)
+    if not places.size:
+        return Difference(expected.size)
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(
+            np.abs(expected.flat[places].astype(np.float64) - actual.flat[places]), nan=np.inf
+        )
+    worst = places[gaps.argmax()]
+    index = tuple(map(int, np.unravel_index(worst, expected.shape)))
+    largest = float(gaps.max()) if expected.dtype.kind == "f" else int(gaps.max())
+    return Difference(expected.size, places.size, largest, index, expected.item(worst), actual.item(worst))

@@ -1,0 +1,65 @@
+"""Finding source tensors in a run of one of our own files, whose layer map says what each operation wrote."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from codegen.graph import Array, Function, Node, Tensor
+from codegen.program import NPU_OPERATOR, Program, Written
+from macloom.runtime import Product
+from macloom.verification.layers import Found, Values
+from simulator.errors import Error
+
+
+def has_map_of(program: Program, source: Function) -> bool:
+    """A file compiled from another network has a map too, but not of this one."""
+    own = {layer for node in source.nodes for layer in node.layers}
+    by_position = {layer.position for layer in own}
+    origins = [origin for section in program.sections for origin in section.origins]
+    return program.config is not None and all(
+        origin.written.layer in by_position and own.intersection(origin.layers)
+        for origin in origins
+        if origin.written
+    )
+
+
+class MapFinder:
+    def __init__(self, products: Sequence[Product], compiled: Function) -> None:
+        self.by_host = {
+            (node.layers[-1].position, product.tensor.name): product
+            for product in products
+            for node in [compiled.nodes[product.step]]
+            if product.tensor and node.layers and node.op != NPU_OPERATOR
+        }
+        self.parts: dict[tuple[int, int], list[tuple[Product, Written]]] = defaultdict(list)
+        for product in products:
+            if written := product.origin and product.origin.written:
+                self.parts[written.layer, written.output].append((product, written))
+
+    def __call__(self, node: Node, tensor: Tensor, expected: Array, values: Values) -> Found | None:
+        whole = self.by_host.get((node.layers[0].position, tensor.name))
+        if whole and (whole.values.size, whole.values.dtype) == (expected.size, expected.dtype):
+            return Found(whole.values, str(whole))
+        parts = self.parts.get((node.layers[0].position, node.outputs.index(tensor)), [])
+        if not parts or any(product.values.itemsize != expected.itemsize for product, _ in parts):
+            return None
+        made = expected.flatten()
+        for product, written in parts:
+            made[_places(product, written, made.size)] = product.values.view(made.dtype)
+        more = f" and {len(parts) - 1} more" if len(parts) > 1 else ""
+        return Found(made, f"{parts[0][0]}{more}")
+
+
+def _places(product: Product, written: Written, size: int) -> Array:
+    reaches = [(n - 1) * stride for n, stride in zip(product.values.shape, written.strides, strict=True)]
+    lowest, highest = (written.offset + sum(limit(reach, 0) for reach in reaches) for limit in (min, max))
+    if lowest < 0 or highest >= size:
+        raise Error(
+            f"the layer map puts {product} outside layer #{written.layer}; "
+            "the file was compiled from another network, or for other input shapes"
+        )
+    y, x, c = np.indices(product.values.shape, sparse=True)
+    return np.asarray(
+        written.offset + y * written.strides[0] + x * written.strides[1] + c * written.strides[2]
+    )

@@ -1,0 +1,100 @@
+"""Comparing a compiled network with its source one layer at a time.
+
+Each layer is judged in isolation: the reference is fed what the compiled network really gave the layer, so
+one wrong layer does not put the blame on all that follow it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from codegen.graph import Array, Function, Node, Tensor
+from codegen.reference import Interpreter, is_pure
+from macloom.verification.differences import Difference, difference
+from simulator.errors import Error
+
+Values = Mapping[Tensor, Array]
+
+
+class Found(NamedTuple):
+    """A source tensor as the compiled network made it. Parts that it never made hold the expected values."""
+
+    values: Array
+    where: str
+    certain: bool = True
+
+
+Finder = Callable[[Node, Tensor, Array, Values], Found | None]
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    position: int
+    op: str
+    name: str
+    difference: Difference
+    where: str  # what made it in the compiled network
+    certain: bool  # that `where` is this layer
+    includes: tuple[int, ...]  # positions of layers before it whose own outputs were not found
+    compounded: Difference  # from an undisturbed run of the reference, so with the errors of earlier layers
+
+    def __add__(self, other: "LayerResult") -> "LayerResult":
+        """The same layer on another sample."""
+        telling = other if other.difference.differing > self.difference.differing else self
+        totals = self.difference + other.difference, self.compounded + other.compounded
+        return replace(telling, difference=totals[0], compounded=totals[1])
+
+    def __str__(self) -> str:
+        includes = ", ".join(f"#{position}" for position in self.includes)
+        return (
+            f"layer #{self.position} {self.op} '{self.name}': {self.difference} ({self.where}"
+            f"{'' if self.certain else '; the match is uncertain'}"
+            f"{f'; it includes {includes}, which could not be seen alone' if includes else ''})"
+        )
+
+
+def compare_layers(
+    function: Function, interpreter: Interpreter, plain: Values, find: Finder
+) -> dict[Tensor, LayerResult]:
+    """A result for each tensor that `find` can find. `plain` is an undisturbed run of the reference."""
+    values = dict(plain)
+    unseen: dict[Tensor, set[int]] = {}
+    results = {}
+    for node in function.nodes:
+        expectations = _isolated(node, interpreter, values, plain)
+        hidden = {position for tensor in node.operands for position in unseen.get(tensor, ())}
+        for tensor, expected in zip(node.outputs, expectations, strict=True):
+            values[tensor] = expected
+            found = find(node, tensor, expected, values) if node.layers and expected.size else None
+            if found is None:
+                if not all(operand.is_constant for operand in node.operands):
+                    unseen[tensor] = hidden | {layer.position for layer in node.layers}
+                continue
+            gap = difference(expected, found.values)
+            if gap.differing:
+                values[tensor] = found.values.reshape(expected.shape)
+            position, op, _ = node.layers[0]
+            includes = tuple(sorted(hidden))
+            compounded = gap if expected is plain[tensor] else difference(plain[tensor], values[tensor])
+            results[tensor] = LayerResult(
+                position, op, tensor.name, gap, found.where, found.certain, includes, compounded
+            )
+    return results
+
+
+def evaluate(node: Node, interpreter: Interpreter, values: Values) -> Sequence[Array] | None:
+    """None for an operator with state, and for inputs so wrong that the reference refuses them."""
+    if not is_pure(node):
+        return None
+    try:
+        return interpreter.evaluate(
+            node, [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
+        )
+    except Error:
+        return None
+
+
+def _isolated(node: Node, interpreter: Interpreter, values: Values, plain: Values) -> Sequence[Array]:
+    disturbed = any(values.get(tensor) is not plain.get(tensor) for tensor in node.operands)
+    results = evaluate(node, interpreter, values) if disturbed else None
+    return [plain[tensor] for tensor in node.outputs] if results is None else results

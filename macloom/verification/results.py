@@ -1,0 +1,48 @@
+"""What `verify` found."""
+
+from dataclasses import dataclass
+
+from macloom.hazards import Finding, errors_in
+from macloom.program import Program
+from macloom.verification.differences import Difference
+from macloom.verification.layers import LayerResult
+
+
+@dataclass(frozen=True)
+class TensorResult:
+    name: str
+    difference: Difference
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    program: Program
+    oracle: str
+    runs: int
+    outputs: list[TensorResult]
+    logits: list[TensorResult]  # the inputs of softmax layers, which can hide a difference
+    layers: list[LayerResult]  # each in isolation; empty if nothing called for a look at them
+    findings: list[Finding]
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        differs = any(result.difference.differing for result in (*self.outputs, *self.logits))
+        return not differs and not errors_in(self.findings)
+
+    @property
+    def wrong_layers(self) -> list[LayerResult]:
+        """Those that differ although they were given the same inputs, in the order of the source."""
+        return [layer for layer in self.layers if layer.difference.differing]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        lines = [f"output '{result.name}': {result.difference}" for result in self.outputs]
+        lines += [f"logits '{result.name}': {result.difference}" for result in self.logits]
+        lines += [f"first wrong {layer}" for layer in self.wrong_layers[:1]]
+        lines += map(str, errors_in(self.findings)[:1])
+        return "\n  ".join(
+            (f"{'OK' if self.ok else 'FAILED'} in {self.runs} run(s) against {self.oracle}", *lines)
+        )
