@@ -1,5 +1,6 @@
 """Average pooling: the sum of the codes over the number of them that are not padding, ties away from zero."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,27 +9,26 @@ from codegen.graph import Array, Tensor
 from codegen.graph.primitive_rules import MAX_DIMENSION, MAX_STRIDE, kernel_fits
 from codegen.graph.primitives import Arithmetic, Scale, Window
 from codegen.lowering.builder import Builder, Unsupported
-from codegen.lowering.maps import elementwise
+from codegen.lowering.maps import PLAIN, elementwise
 from codegen.lowering.reductions import reduce_sum
 from codegen.lowering.windows import Axes, Axis, Filter, slide
 
 _SMALL_MAP = 1024  # pixels whose reciprocals are worth their flash, to save operations
-Clamp = tuple[int, int] | None
 
 
-def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, clamp: Clamp = None) -> Tensor:
-    """Pool a batch of maps, of rank 4."""
+def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic = PLAIN) -> Tensor:
+    """Pool a batch of maps, of rank 4. `how` has the zero points and the clamp."""
     axes, lengths = (rows.simplified(), columns.simplified()), x.shape[1:3]
     counts = [_counts(axis, length) for axis, length in zip(axes, lengths, strict=True)]
     if all(len(count) == 1 and count[0] == length for count, length in zip(counts, lengths, strict=True)):
-        return reduce_sum(b, x, (1, 2), x.dtype, _dividing(x, lengths[0] * lengths[1], clamp))
+        return reduce_sum(b, x, (1, 2), x.dtype, _dividing(x, lengths[0] * lengths[1], how))
     if all(count.min() == axis.taps for count, axis in zip(counts, axes, strict=True)):
         return slide(
-            b, x, *axes, Filter("npu.average_pool", x.dtype, _dividing(x, rows.taps * columns.taps, clamp))
+            b, x, *axes, Filter("npu.average_pool", x.dtype, _dividing(x, rows.taps * columns.taps, how))
         )
     if all(map(_hardware_divides, axes, lengths)):
-        return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, Arithmetic(clamp=clamp)))
-    sums = _window_sums(b, x, axes)
+        return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, how))
+    sums = _window_sums(b, x, axes, Arithmetic(how.input_zero_points))
     small = rows.outputs * columns.outputs <= _SMALL_MAP
     pieces = []
     for high, wide in product(
@@ -36,10 +36,10 @@ def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, clamp: Clamp = Non
     ):
         divisors = np.outer(counts[0][high], counts[1][wide])[..., None]
         shift = 29 + int(divisors.min()).bit_length()
-        reciprocals = b.constant(_reciprocal(x, divisors, shift))
-        how = Arithmetic(scales=(Scale(1, shift),), rounding="natural", clamp=clamp)
+        reciprocals = b.constant(_reciprocal(x, how, divisors, shift))
+        scaled = replace(how, input_zero_points=(0,), scales=(Scale(1, shift),), rounding="natural")
         part = {1: high, 2: wide}
-        pieces.append((elementwise(b, "npu.mul", [b.select(sums, part), reciprocals], x.dtype, how), part))
+        pieces.append((elementwise(b, "npu.mul", [b.select(sums, part), reciprocals], x.dtype, scaled), part))
     return b.assemble(sums.shape, pieces)
 
 
@@ -53,31 +53,30 @@ def _hardware_divides(axis: Axis, length: int) -> bool:
     return small and axis.stride <= MAX_STRIDE and length <= MAX_DIMENSION
 
 
-def _reciprocal(x: Tensor, divisors: Array, shift: int) -> Array:
+def _reciprocal(x: Tensor, how: Arithmetic, divisors: Array, shift: int) -> Array:
     """A little over `2^shift / divisor`, which moves ties away from zero and must move nothing else."""
-    largest = int(np.abs(np.iinfo(x.dtype).min) or np.iinfo(x.dtype).max)
+    codes, zero = np.iinfo(x.dtype), how.input_zero_points[0]
+    largest = max(zero - codes.min, codes.max - zero)
     if divisors.min() < 1 or 2 * largest * int(divisors.max()) ** 2 >= 1 << shift:
         raise Unsupported(f"A 32-bit reciprocal must divide every sum exactly; here: by {divisors.max()}.")
     return (1 << shift) // divisors + 1
 
 
-def _dividing(x: Tensor, count: int, clamp: Clamp) -> Arithmetic:
+def _dividing(x: Tensor, count: int, how: Arithmetic) -> Arithmetic:
     # The hardware's multiplier has 32 bits, but a sum too long for one window is multiplied by an int32.
     shift = 30 + (count - 1).bit_length() + (count <= MAX_DIMENSION) - (count > MAX_DIMENSION)
-    scale = Scale(int(_reciprocal(x, np.array(count), shift)), shift) if count > 1 else Scale()
-    return Arithmetic(scales=(scale,), rounding="natural", clamp=clamp)
+    scale = Scale(int(_reciprocal(x, how, np.array(count), shift)), shift) if count > 1 else Scale()
+    return replace(how, scales=(scale,), rounding="natural")
 
 
-def _window_sums(b: Builder, x: Tensor, axes: Axes) -> Tensor:
+def _window_sums(b: Builder, x: Tensor, axes: Axes, how: Arithmetic) -> Tensor:
     size = axes[0].taps, axes[1].taps
     if kernel_fits("npu.depthwise", Window(size)):
-        return slide(
-            b, x, *axes, Filter("npu.depthwise", "int32", Arithmetic(), np.ones((x.shape[3], *size, 1)))
-        )
+        return slide(b, x, *axes, Filter("npu.depthwise", "int32", how, np.ones((x.shape[3], *size, 1))))
     amounts = [(axis.before, axis.after(length)) for axis, length in zip(axes, x.shape[1:3], strict=True)]
     rows, columns = (Axis(axis.outputs, axis.taps, axis.stride) for axis in axes)
-    padded = b.pad(x, [(0, 0), *amounts, (0, 0)], 0)
-    return slide(b, padded, rows, columns, Filter("npu.average_pool", "int32", Arithmetic()))
+    padded = b.pad(x, [(0, 0), *amounts, (0, 0)], how.input_zero_points[0])
+    return slide(b, padded, rows, columns, Filter("npu.average_pool", "int32", how))
 
 
 def _edges_and_middle(counts: Array) -> list[range]:

@@ -42,7 +42,7 @@ def varying_operands(node: Node) -> list[Tensor] | None:
     if kind is None or len(node.outputs) != 1 or not kind.applies(node):
         return None
     operands, parameters = node.operands[: kind.operands], node.operands[kind.operands :]
-    varying = [x for x in operands if not _is_scalar(x)]
+    varying = [x for x in operands if not is_scalar(x)]
     plain = all(
         x.is_static and not (x.quantisation and x.quantisation.per_channel) for x in (*operands, node.output)
     )
@@ -79,26 +79,33 @@ def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
 
 def tabulate(b: Builder, node: Node) -> Tensor | None:
     """The shortest expression that ends in `node`, as one table. Its parts need not suit the NPU themselves."""
-    if len(node.outputs) != 1 or node.output.dtype not in BYTES or not (found := _expression(b, node)):
+    if len(node.outputs) != 1 or node.output.dtype not in BYTES:
+        return None
+    if not (found := expression(b, node, lambda x: x.dtype in BYTES)):
         return None
     root, nodes = found
-    values = {root: codes(root.dtype)}
     try:
-        for step in nodes:
-            values[step.output] = evaluate(step, values)
+        return look_up(b, root, results(root, nodes, codes(root.dtype)))
     except Error:  # the reference lacks the operator, or refuses its parameters
         return None
-    return look_up(b, root, values[node.output])
 
 
-def _expression(b: Builder, last: Node) -> tuple[Tensor, list[Node]] | None:
-    """Grow the expression backwards, latest operator first, until a single 8-bit tensor feeds it."""
+def results(root: Tensor, nodes: list[Node], arguments: Array) -> Array:
+    """What an expression gives for each of these values of its root."""
+    values = {root: arguments}
+    for step in nodes:
+        values[step.output] = evaluate(step, values)
+    return values[nodes[-1].output]
+
+
+def expression(b: Builder, last: Node, is_root: Callable[[Tensor], bool]) -> tuple[Tensor, list[Node]] | None:
+    """Grow the expression backwards, latest operator first, until a single root feeds it."""
     nodes, inputs, node = [], {last.output: None}, last
     while len(nodes) < _LONGEST_EXPRESSION and (operands := varying_operands(node)):
         nodes.append(node)
         del inputs[node.output]
         inputs.update(dict.fromkeys(operands))
-        if len(inputs) == 1 and operands[0].dtype in BYTES:
+        if len(inputs) == 1 and is_root(operands[0]):
             return operands[0], nodes[::-1]
         if not (producers := [producer for x in inputs if (producer := b.producer(x))]):
             break
@@ -106,5 +113,5 @@ def _expression(b: Builder, last: Node) -> tuple[Tensor, list[Node]] | None:
     return None
 
 
-def _is_scalar(tensor: Tensor) -> bool:
+def is_scalar(tensor: Tensor) -> bool:
     return tensor.is_constant and tensor.value.size > 0 and bool((tensor.value == tensor.value.flat[0]).all())

@@ -4,13 +4,17 @@ w = TRANSPOSE(const, const)
 y = FULLY_CONNECTED(x, w)    ->    y = FULLY_CONNECTED(x, const)
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.graph.primitive_rules import NARROW
 from codegen.passes.remove_dead_code import remove_dead_code
 from codegen.reference import Interpreter, is_pure, supports
 
 _FREE_BYTES = 256  # about what the operator itself takes in the file
+_WIDENING = frozenset({"tosa.rescale", "tosa.cast", "tosa.logical_left_shift", "tosa.reshape"})
 _READ_ONLY_SHAPES = frozenset({"SHAPE", "RANK"})
 
 
@@ -22,10 +26,11 @@ def fold_constants(module: Module) -> bool:
 
 def _fold(function: Function, interpreter: Interpreter) -> int:
     remove_dead_code(function)
-    kept, returned = [], set(function.outputs)
+    # A runtime hands out its outputs from the arena, so something must write them there.
+    kept, spared = [], {*function.outputs, *_widened_addends(function)}
     for node in function.nodes:
-        # A runtime hands out its outputs from the arena, so something must write them there.
-        values = _evaluate(node, interpreter) if returned.isdisjoint(node.outputs) else None
+        opaque = node.op.startswith("custom.")
+        values = _evaluate(node, interpreter) if spared.isdisjoint(node.outputs) and not opaque else None
         if values is None:
             kept.append(node)
             continue
@@ -34,6 +39,16 @@ def _fold(function: Function, interpreter: Interpreter) -> int:
     folded, function.nodes = len(function.nodes) - len(kept), kept
     remove_dead_code(function)
     return folded
+
+
+def _widened_addends(function: Function) -> Iterator[Tensor]:
+    """TOSA widens and scales what it adds. The NPU does that on the way, if the constant stays narrow."""
+    producers = function.producers()
+    for x in (x for node in function.nodes if node.op in ("tosa.add", "tosa.sub") for x in node.operands):
+        while x.dtype == "int32" and (node := producers.get(x)) and node.op in _WIDENING:
+            if node.input(0).dtype in NARROW:
+                yield x
+            x = node.input(0)
 
 
 def _evaluate(node: Node, interpreter: Interpreter) -> list[Array] | None:

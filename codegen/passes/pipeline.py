@@ -7,12 +7,13 @@ from codegen.graph import Function, Module
 from codegen.passes.context import Context
 from codegen.passes.expand_padding import expand_padding
 from codegen.passes.expand_scalars import expand_scalars
-from codegen.passes.fold_constants import fold_constants
+from codegen.passes.fold_and_infer import fold_and_infer
 from codegen.passes.fuse_activations import fuse_activations
 from codegen.passes.fuse_padding import fuse_padding
 from codegen.passes.inline_values import inline_values
 from codegen.passes.partition import partition
 from codegen.passes.promote_variables import promote_variables
+from codegen.passes.replace_custom_operators import replace_custom_operators
 
 Pass = Callable[[Module, Context], object]
 
@@ -31,7 +32,8 @@ def on_npu(rewrite: Callable[[Function, Context], None]) -> Pass:
 
 
 PIPELINE: list[Pass] = [
-    for_any_description(fold_constants),
+    fold_and_infer,
+    for_any_description(replace_custom_operators),
     promote_variables,
     partition,
     on_npu(inline_values),

@@ -13,7 +13,6 @@ from simulator.errors import Error
 # The condition and the body of each loop, and the two branches of each conditional.
 _LOOPS = {"WHILE": ("cond_subgraph", "body_subgraph"), "tosa.while_loop": ("cond_graph", "body_graph")}
 _BRANCHES = {"IF": ("then_subgraph", "else_subgraph"), "tosa.cond_if": ("then_graph", "else_graph")}
-_SHAPE_TYPES = ("int32", "int64", "index")
 _LONGEST_SHAPE = 32  # paddings have two entries for each axis
 
 
@@ -178,4 +177,4 @@ def is_mlir(node: Node) -> bool:
 
 
 def _may_hold_a_shape(tensor: Tensor) -> bool:
-    return tensor.dtype in _SHAPE_TYPES and tensor.is_static and tensor.size <= _LONGEST_SHAPE
+    return tensor.is_static and tensor.size <= _LONGEST_SHAPE

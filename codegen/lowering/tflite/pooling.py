@@ -25,4 +25,4 @@ def max_pool(b: Builder, node: Node) -> Tensor:
 @lowering("AVERAGE_POOL_2D", limits=[narrow, one_type])
 def average_pool(b: Builder, node: Node) -> Tensor:
     """Any batch and stride. A padded window over 8x8 is a sum, times a reciprocal for each position."""
-    return average(b, node.input(0), *_axes(node), fused_clamp(node))
+    return average(b, node.input(0), *_axes(node), Arithmetic(clamp=fused_clamp(node)))

@@ -17,4 +17,5 @@ from codegen.reference.tflite import (  # noqa: F401
     reductions,
     resizing,
     softmax,
+    tensorflow,
 )

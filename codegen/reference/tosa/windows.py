@@ -100,7 +100,7 @@ def average_pool(node: Node, x: Array, x_zero: Array, y_zero: Array) -> ArrayLik
 
 
 def resize_samples(node: Node, axis: int, size: int) -> tuple[Array, Array, Array, int]:
-    """For each output row (axis 0) or column: the two inputs it lies between, and how far along, out of what."""
+    """For each output row (axis 0) or column: the inputs either side, and how far along, out of what."""
     scale, offset, border = (tensor.value.tolist() for tensor in node.operands[1:])
     unit, step = scale[2 * axis : 2 * axis + 2]
     index, fraction = np.divmod(np.arange(offset[axis], (size - 1) * unit + border[axis] + 1, step), unit)
