@@ -57,6 +57,9 @@ def elementwise(
 
 def convert(b: Builder, x: Tensor, dtype: str, how: Arithmetic = PLAIN) -> Tensor:
     """Scale, clamp and look up each element. Only one scale, and no 32-bit input with a table."""
+    unscaled = how.scales == (Scale(),) and how.input_zero_points == (how.output_zero_point,)
+    if dtype == x.dtype and unscaled and how.table is None and not (how.clamp or how.function):
+        return x
     if x.dtype != "int32":
         return elementwise(b, "npu.average_pool", [x], dtype, how)
     # 32-bit elementwise operations only shift, so the multiplier becomes an operand.
@@ -64,11 +67,6 @@ def convert(b: Builder, x: Tensor, dtype: str, how: Arithmetic = PLAIN) -> Tenso
     if multiplier >= 1 << 31 and multiplier % 2 == 0:
         multiplier, shift = multiplier // 2, shift - 1
     return elementwise(b, "npu.mul", [x, multiplier], dtype, replace(how, scales=(Scale(1, shift),)))
-
-
-def widen(b: Builder, x: Tensor, zero_point: int = 0, shift: int = 0) -> Tensor:
-    """`(x - zero_point) << shift`, as int32."""
-    return convert(b, x, "int32", Arithmetic((zero_point,), scales=(Scale(1 << shift),)))
 
 
 def look_up(b: Builder, x: Tensor, entries: Array) -> Tensor:

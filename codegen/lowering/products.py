@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from codegen.graph import Tensor
+from codegen.graph import Array, Tensor
 from codegen.graph.primitives import Arithmetic
-from codegen.lowering.builder import Builder
-from codegen.lowering.maps import chunks, elementwise
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.maps import PLAIN, chunks, convert, elementwise
 from codegen.lowering.reductions import reduce_sum
-from codegen.lowering.windows import Axis, Filter, slide
+from codegen.lowering.windows import Axis, Filter, dense, slide
 
 _SHALLOW = (
     16  # channels that the multipliers take in one step whatever the depth, so zeros among them are free
@@ -68,19 +68,43 @@ def _phases(axis: Axis) -> list[tuple[range, list[int], Axis]]:
     return phases
 
 
-def matmul(b: Builder, left: Tensor, right: Tensor, dtype: str, how: Arithmetic) -> Tensor:
-    """[..., M, K] times [..., N, K] transposed, neither of them constant; `how` has both zero points.
+def matmul(
+    b: Builder, left: Tensor, right: Tensor, dtype: str, how: Arithmetic, bias: Array | None = None
+) -> Tensor:
+    """[..., M, K] times [..., N, K] transposed; `how` has both zero points."""
+    if right.is_constant:
+        return _by_weights(b, left, right, Filter("npu.conv", dtype, how, bias=bias))
+    if left.dtype == "int16":
+        raise Unsupported("Two computed matrices must have 8 bits, so that their sums fit 32.")
+    scaling = replace(how, input_zero_points=(0,))
+    if bias is None:
+        return _row_by_row(b, left, right, dtype, how.input_zero_points, scaling)
+    sums = _row_by_row(b, left, right, "int32", how.input_zero_points, PLAIN)
+    return convert(b, elementwise(b, "npu.add", [sums, b.constant(bias)]), dtype, scaling)
 
-    The multipliers take only constant weights, so each row of the shorter operand is broadcast over the other.
-    """
+
+def _by_weights(b: Builder, left: Tensor, right: Tensor, what: Filter) -> Tensor:
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    zero, offset = what.how.input_zero_points
+    what = replace(what, how=replace(what.how, input_zero_points=(zero,)))
+    weights = np.array(right.value, np.int32, ndmin=len(batch) + 2) - offset
+    left, pieces = b.broadcast(left, (*batch, *left.shape[-2:])), []
+    for at in np.ndindex(weights.shape[:-2]):
+        part = {axis: range(i, i + 1) for axis, i in enumerate(at) if weights.shape[axis] > 1}
+        pieces.append((dense(b, b.select(left, part), replace(what, weights=weights[at])), part))
+    return b.assemble((*batch, left.shape[-2], right.shape[-2]), pieces)
+
+
+def _row_by_row(
+    b: Builder, left: Tensor, right: Tensor, dtype: str, zero_points: tuple[int, ...], scaling: Arithmetic
+) -> Tensor:
+    """The multipliers take only constant weights, so each row of one operand is broadcast over the other."""
     by_rows = left.shape[-2] <= right.shape[-2]
     short, long = (left, right) if by_rows else (right, left)
-    multiply = Arithmetic(how.input_zero_points[:: 1 if by_rows else -1])
+    multiply = Arithmetic(zero_points[:: 1 if by_rows else -1])
     axis, pieces = -2 if by_rows else -1, []
     for row in chunks(short.shape[-2], 1):
         products = elementwise(b, "npu.mul", [b.select(short, {-2: row}), long], "int32", multiply)
-        pieces.append(
-            (reduce_sum(b, products, [-1], dtype, replace(how, input_zero_points=(0,))), {axis: row})
-        )
+        pieces.append((reduce_sum(b, products, [-1], dtype, scaling), {axis: row}))
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     return b.assemble((*batch, left.shape[-2], right.shape[-2]), pieces)

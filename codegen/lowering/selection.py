@@ -48,6 +48,8 @@ def _lower(node: Node, graph: Graph, features: Features) -> Choice:
                 b.define(target, value)
         except Unsupported as refusal:
             reasons.append(str(refusal))
+        except (ArithmeticError, LookupError, ValueError) as problem:  # as the reference reports them
+            reasons.append(f"The operands and options must suit the operator; here: {problem}.")
         else:
             return Choice(node, _with_layers(node, b))
     if reasons:

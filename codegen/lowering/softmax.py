@@ -30,12 +30,31 @@ def softmax_8(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
     exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int32", look_up)
     terms = elementwise(b, "npu.shr", [exponentials, _SUM_BITS], how=Arithmetic(rounding="natural"))
     total = reduce_sum(b, terms, [-1], "int32")
-    headroom = elementwise(b, "npu.shl", [1, elementwise(b, "npu.clz", [total])])
+    headroom = _headroom(b, total)
     inverse = _reciprocal(b, _product(b, total, headroom, 1))
     shares = _product(b, exponentials, inverse, 30)
     shift = Scale(1, _SUM_BITS + 31 - codes.bits)
     how = Arithmetic(scales=(shift,), rounding="natural", output_zero_point=codes.min)
     return elementwise(b, "npu.mul", [shares, headroom], dtype, how)
+
+
+def softmax_16(b: Builder, x: Tensor, to_index: Scale, powers: Array, reciprocals: Array) -> Tensor:
+    """Both tables have 513 samples. `to_index` takes the distance below the largest value to the first's."""
+    x = b.reshape(x, map_shape(x.shape))
+    look_up = Arithmetic(scales=(to_index,), output_zero_point=32767, table=int16_pairs(powers))
+    exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int16", look_up)
+    total = reduce_sum(b, exponentials, [-1], "int32")
+    headroom = _headroom(b, total)
+    look_up = Arithmetic(table=int16_pairs(reciprocals))
+    inverse = elementwise(b, "npu.sub", [_product(b, total, headroom, 15), 3 << 15], "int16", look_up)
+    shares = elementwise(b, "npu.mul", [exponentials, inverse])
+    how = Arithmetic(scales=(Scale(1, 31),), rounding="natural", clamp=(0, 32767))
+    return elementwise(b, "npu.mul", [shares, headroom], "int16", how)
+
+
+def _headroom(b: Builder, x: Tensor) -> Tensor:
+    """The power of two that takes a number into [2^31, 2^32)."""
+    return elementwise(b, "npu.shl", [1, elementwise(b, "npu.clz", [x])])
 
 
 def _product(b: Builder, x: Tensor, y: Tensor | int, shift: int) -> Tensor:

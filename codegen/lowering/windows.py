@@ -240,7 +240,12 @@ def _tile(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | None:
 
 
 def maximum(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic) -> Tensor:
-    return slide(b, x, rows, columns, Filter("npu.max_pool", x.dtype, how))
+    """A window that the hardware cannot hold or step is taken one axis at a time."""
+    rows, columns, what = rows.simplified(), columns.simplified(), Filter("npu.max_pool", x.dtype, how)
+    fits = kernel_fits(what.op, Window((rows.taps, columns.taps)))
+    if min(rows.taps, columns.taps) > 1 and (max(rows.stride, columns.stride) > MAX_STRIDE or not fits):
+        x, columns = slide(b, x, Axis(x.shape[-3]), columns, what), Axis(columns.outputs)
+    return slide(b, x, rows, columns, what)
 
 
 def dense(b: Builder, x: Tensor, what: Filter) -> Tensor:

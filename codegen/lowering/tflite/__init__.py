@@ -3,8 +3,12 @@
 from codegen.lowering.tflite import (  # noqa: F401
     activations,
     arithmetic,
+    batching,
     convolution,
     layout,
     pooling,
+    recurrent,
+    reductions,
+    resizing,
     softmax,
 )

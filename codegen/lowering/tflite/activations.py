@@ -1,7 +1,150 @@
 """Elementwise operators of one operand. Those of 8 bits that have no entry here become tables."""
 
-from codegen.lowering.pointwise import pointwise
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.graph import Array, Node, Tensor
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.limits import QUANTISED, int16, integers, quantised
+from codegen.lowering.maps import convert, elementwise, int16_pairs
+from codegen.lowering.pointwise import BYTES, codes, evaluate, pointwise, varying_operands
+from codegen.lowering.registry import lowering
+from codegen.lowering.tflite.scaling import clamp, first_exact, requantising
+from codegen.reference.fixed_point import Multiplier, quantise_multiplier
+from codegen.reference.primitives import finished
+from codegen.reference.tflite.activations import (
+    int16_input_scaling,
+    leaky_relu_multipliers,
+    ratio_multiplier,
+    real_function,
+)
+from codegen.reference.tflite.arithmetic import mul_multiplier
+from codegen.reference.tflite.tables import int16_table
 
 pointwise("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "ELU", "GELU", "HARD_SWISH")
 pointwise("LOGISTIC", "TANH", "EXP", "LOG", "SQRT", "RSQRT", "SQUARE", "SIN", "COS")
 pointwise("ABS", "NEG", "SIGN", "CEIL", "FLOOR", "ROUND", "LOGICAL_NOT", "QUANTIZE", "DEQUANTIZE", "CAST")
+
+_INT16 = (int16, quantised)
+
+
+@lowering("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", limits=QUANTISED)
+def relu(b: Builder, node: Node) -> Tensor:
+    """A clamp, after a change of scale if there is one."""
+    x = node.input(0)
+    if node.op == "RELU6" and x.dtype != "uint8":  # this kernel does not rescale
+        return convert(b, x, x.dtype, Arithmetic(clamp=clamp(x, node.op)))
+    how = replace(requantising(node, ratio_multiplier(node), x), clamp=clamp(node.output, node.op))
+    return convert(b, x, x.dtype, how)
+
+
+@lowering("QUANTIZE", limits=[integers, quantised])
+def quantize(b: Builder, node: Node) -> Tensor:
+    """A change of scale and type."""
+    x, output = node.input(0), node.output
+    how = requantising(node, ratio_multiplier(node, np.float64), x)
+    if output.dtype != "int32" or not output.zero_point:
+        return convert(b, x, output.dtype, how)
+    centred = convert(b, x, "int32", replace(how, output_zero_point=0))
+    return elementwise(b, "npu.add", [centred, output.zero_point])
+
+
+def widens(node: Node) -> object:
+    """The output's type must hold every value of the input's."""
+    source, target = node.input(0).dtype, node.output.dtype
+    return None if np.can_cast(source, target) else f"{source} to {target}"
+
+
+@lowering("CAST", limits=[integers, widens])
+def cast(b: Builder, node: Node) -> Tensor:
+    """A copy into a wider type."""
+    return convert(b, node.input(0), node.output.dtype)
+
+
+@lowering("ABS", limits=_INT16)
+def absolute(b: Builder, node: Node) -> Tensor:
+    """One operation."""
+    x = node.input(0)
+    return elementwise(b, "npu.abs", [x], x.dtype, requantising(node, ratio_multiplier(node), x))
+
+
+@lowering("NEG", limits=_INT16)
+def negate(b: Builder, node: Node) -> Tensor:
+    """A product with -1, where that rounds every code as the reference does."""
+    x, every = node.input(0), codes("int16")
+    how = requantising(node, quantise_multiplier(x.scale / node.output.scale), x)
+    candidates = (replace(how, rounding="natural"), how)
+    if exact := first_exact(candidates, x.zero_point - every.astype(int), evaluate(node, {x: every})):
+        return elementwise(
+            b, "npu.mul", [x, -1], x.dtype, replace(exact, input_zero_points=(x.zero_point, 0))
+        )
+    raise Unsupported("An integer multiplier must round every code as the ratio of the scales does.")
+
+
+@lowering("LOGISTIC", "TANH", limits=_INT16)
+def squash(b: Builder, node: Node) -> Tensor:
+    """The hardware's own function."""
+    how = Arithmetic(scales=(Scale(*int16_input_scaling(node)),), rounding="natural")
+    return convert(
+        b, node.input(0), "int16", replace(how, function="tanh" if node.op == "TANH" else "sigmoid")
+    )
+
+
+@lowering("EXP", "LOG", "GELU", limits=_INT16)
+def interpolated(b: Builder, node: Node) -> Tensor:
+    """An interpolated table of 512 pieces."""
+    x, y = node.input(0), node.output
+    samples = int16_table(real_function(node), x.scale, x.zero_point, y.scale, y.zero_point)
+    if (step := np.abs(np.diff(samples)).max()) > 32767:
+        raise Unsupported(f"Neighbouring entries of the table may differ by 32767; here: {step}.")
+    return convert(b, x, "int16", Arithmetic(table=int16_pairs(samples)))
+
+
+@lowering("LEAKY_RELU", limits=QUANTISED)
+def leaky_relu(b: Builder, node: Node) -> Tensor | None:
+    """One operation where the scale stays, and otherwise the larger of two products."""
+    x, (positive, negative) = node.input(0), leaky_relu_multipliers(node)
+    if x.dtype in BYTES and b.features.tables:
+        return None
+    above, below = (requantising(node, Multiplier(abs(m.value), m.shift), x) for m in (positive, negative))
+    if above.scales == (Scale(),) and negative.value >= 0:
+        return elementwise(b, "npu.lrelu", [x], x.dtype, below)
+    # A slope of -1 or 1, whose size is in the multiplier.
+    zero = int(x.dtype == "uint8")
+    sign = b.constant(zero + (-1 if negative.value < 0 else 1), x.dtype)
+    return _two_slopes(b, x, sign, above, replace(below, input_zero_points=(x.zero_point, zero)))
+
+
+@lowering("PRELU", limits=QUANTISED)
+def prelu(b: Builder, node: Node) -> Tensor | None:
+    """The larger of the input and its product with the slopes; two more operations if a slope exceeds 1."""
+    x, slopes = node.operands
+    if x.dtype in BYTES and b.features.tables and varying_operands(node) == [x]:
+        return None
+    above = requantising(node, ratio_multiplier(node, np.float32 if x.dtype == "uint8" else np.float64), x)
+    return _two_slopes(b, x, slopes, above, requantising(node, mul_multiplier(node), x, slopes))
+
+
+def _two_slopes(b: Builder, x: Tensor, slopes: Tensor, above: Arithmetic, below: Arithmetic) -> Tensor:
+    """`above` scales what is not negative, and `below` the products of the rest with the slopes."""
+    dtype, zero = x.dtype, above.output_zero_point
+    if slopes.is_constant and (op := _chooser(x, slopes.value, above, below)):
+        products = elementwise(b, "npu.mul", [x, slopes], dtype, below)
+        return elementwise(b, op, [products, convert(b, x, dtype, above)], dtype)
+    negative = elementwise(
+        b, "npu.mul", [elementwise(b, "npu.min", [x, x.zero_point], dtype), slopes], dtype, below
+    )
+    positive = convert(b, x, dtype, replace(above, clamp=(zero, np.iinfo(dtype).max)))
+    return elementwise(b, "npu.add", [negative, positive], dtype, Arithmetic((zero,), output_zero_point=zero))
+
+
+def _chooser(x: Tensor, slopes: Array, above: Arithmetic, below: Arithmetic) -> str | None:
+    """The operation that picks the right one of the two products for every code, if there is one."""
+    values = codes(x.dtype).astype(int)[:, None] - x.zero_point
+    extremes = np.array([slopes.min(), slopes.max()], int) - below.input_zero_points[1]
+    plain, sloped = finished(values, above, x.dtype), finished(values * extremes, below, x.dtype)
+    wanted = np.where(values >= 0, plain, sloped)
+    choosers = {"npu.max": np.maximum, "npu.min": np.minimum}
+    return next((op for op, choose in choosers.items() if (choose(plain, sloped) == wanted).all()), None)

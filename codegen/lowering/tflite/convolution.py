@@ -11,9 +11,9 @@ from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.limits import QUANTISED, constant, first
 from codegen.lowering.products import grouped, matmul, transposed
 from codegen.lowering.registry import lowering
-from codegen.lowering.tflite.scaling import first_exact, requantising
+from codegen.lowering.tflite.scaling import first_exact, requantising, scaling_64
 from codegen.lowering.windows import Axes, Axis, Filter, dense
-from codegen.reference.fixed_point import reduce_multiplier, round_half_away
+from codegen.reference.fixed_point import round_half_away
 from codegen.reference.tflite.convolution import accumulates_in_64_bits, product_multiplier
 from codegen.reference.tflite.quantised import finish
 from codegen.reference.tflite.windows import window_axes
@@ -53,10 +53,7 @@ def sliding_axes(node: Node, lengths: tuple[int, ...], taps: tuple[int, ...]) ->
 def product_arithmetic(node: Node, x: Tensor, bias: Tensor | None) -> Arithmetic:
     multiplier = product_multiplier(node, x, node.input(1))
     how = requantising(node, multiplier, x)
-    if not accumulates_in_64_bits(node, bias):
-        return how
-    pairs = zip(reduce_multiplier(multiplier).tolist(), multiplier.shift.tolist(), strict=True)
-    return replace(how, scales=tuple(Scale(value, 15 - shift) for value, shift in pairs), rounding="natural")
+    return scaling_64(how, multiplier) if accumulates_in_64_bits(node, bias) else how
 
 
 def weighted(node: Node, x: Tensor, weights: Array, bias: Tensor | None) -> Filter:
@@ -70,14 +67,18 @@ def weighted(node: Node, x: Tensor, weights: Array, bias: Tensor | None) -> Filt
     return Filter("npu.conv", node.output.dtype, how, centred, bias.value.ravel() if bias else None)
 
 
-@lowering("CONV_2D", "DEPTHWISE_CONV_2D", limits=[*_WEIGHTED, images])
-def convolution(b: Builder, node: Node) -> Tensor:
-    """Any batch, stride, dilation, kernel size, number of groups and depth multiplier."""
+def convolution_parts(node: Node) -> tuple[Axes, Filter]:
     x, weights = node.input(0), node.input(1).value
     if node.op == "DEPTHWISE_CONV_2D":
         weights = weights.transpose(3, 1, 2, 0)
-    axes = sliding_axes(node, x.shape[1:3], weights.shape[1:3])
-    return grouped(b, x, *axes, weighted(node, x, weights, node.optional(2)))
+    return sliding_axes(node, x.shape[1:3], weights.shape[1:3]), weighted(node, x, weights, node.optional(2))
+
+
+@lowering("CONV_2D", "DEPTHWISE_CONV_2D", limits=[*_WEIGHTED, images])
+def convolution(b: Builder, node: Node) -> Tensor:
+    """Any batch, stride, dilation, kernel size, number of groups and depth multiplier."""
+    axes, what = convolution_parts(node)
+    return grouped(b, node.input(0), *axes, what)
 
 
 @lowering("TRANSPOSE_CONV", limits=[*QUANTISED, constant("weights and bias", 1, 3), small_weights, images])
@@ -89,12 +90,17 @@ def transposed_convolution(b: Builder, node: Node) -> Tensor:
     return transposed(b, x, rows, columns, weighted(node, x, weights, node.optional(3)))
 
 
-@lowering("FULLY_CONNECTED", limits=[*_WEIGHTED, plain_weights])
+@lowering("FULLY_CONNECTED", limits=[*QUANTISED, constant("bias", 2), small_weights, plain_weights])
 def fully_connected(b: Builder, node: Node) -> Tensor:
-    """A 1x1 convolution over all the rows."""
-    x = node.input(0)
-    what = weighted(node, x, node.input(1).value, node.optional(2))
-    return dense(b, x, replace(what, how=_rounding_once(node, what.how)) if x.dtype == "uint8" else what)
+    """A 1x1 convolution over all the rows. Computed weights are multiplied as in BATCH_MATMUL."""
+    x, weights, bias = node.input(0), node.input(1), node.optional(2)
+    how = product_arithmetic(node, x, bias)
+    how = _rounding_once(node, how) if x.dtype == "uint8" else how
+    if weights.is_constant:
+        return dense(b, x, replace(weighted(node, x, weights.value, bias), how=how))
+    rows = b.reshape(x, (x.size // weights.shape[1], weights.shape[1]))
+    how = replace(how, input_zero_points=(x.zero_point, weights.zero_point))
+    return matmul(b, rows, weights, x.dtype, how, bias.value.ravel() if bias else None)
 
 
 def _rounding_once(node: Node, how: Arithmetic) -> Arithmetic:

@@ -1,12 +1,13 @@
 """TFLite's multipliers, zero points and fused activations, as the hardware's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.reference.fixed_point import Multiplier
+from codegen.reference.fixed_point import Multiplier, reduce_multiplier
 from codegen.reference.primitives import finished
 from codegen.reference.tflite.quantised import activation_range, type_range
 
@@ -16,6 +17,12 @@ def scales(multiplier: Multiplier) -> tuple[Scale, ...]:
     pairs = zip(np.ravel(multiplier.value).tolist(), np.ravel(multiplier.shift).tolist(), strict=True)
     found = tuple(Scale(value, 31 - shift) for value, shift in pairs)
     return (Scale(),) if found == (Scale(1 << 30, 30),) else found
+
+
+def scaling_64(how: Arithmetic, multiplier: Multiplier) -> Arithmetic:
+    """TFLite multiplies 64-bit sums by 16 bits, and rounds once."""
+    pairs = zip(reduce_multiplier(multiplier).tolist(), multiplier.shift.tolist(), strict=True)
+    return replace(how, scales=tuple(Scale(value, 15 - shift) for value, shift in pairs), rounding="natural")
 
 
 def clamp(output: Tensor, activation: str) -> tuple[int, int] | None:

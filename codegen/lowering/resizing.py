@@ -1,0 +1,96 @@
+"""Images of another height and width: each output is an input, or a weighted sum of up to four."""
+
+import math
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.graph import Array, Tensor
+from codegen.graph.primitive_rules import MAX_DIMENSION, MAX_WEIGHT
+from codegen.graph.primitives import Arithmetic, Scale, Window
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.gathering import Run, runs, take
+from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.windows import Axis, Filter, slide
+
+_MAX_PHASES = 400  # operations; beyond that, blending whole tensors in 32 bits is the smaller program
+
+
+class Blend(NamedTuple):
+    """Output i is `(one - shares[i]) * x[first[i]] + shares[i] * x[first[i] + 1]`; `one` is a power of two."""
+
+    first: Array
+    shares: Array
+    one: int
+
+    def reduced(self) -> "Blend":
+        common = math.gcd(self.one, *self.shares.tolist())
+        return Blend(self.first, self.shares // common, self.one // common)
+
+    def of(self, run: Run) -> tuple[Axis, Array]:
+        """The window that gives a run of outputs, all of one share, and its weights."""
+        _, (share,), one = self._replace(shares=self.shares[run.outputs[:1]]).reduced()
+        weights = np.array([one - share, share] if share else [1])
+        outputs = len(run.outputs) if run.step else 1
+        return Axis(outputs, len(weights), max(run.step, 1), before=-run.start), weights
+
+
+def nearest(b: Builder, x: Tensor, rows: Array, columns: Array) -> Tensor:
+    """The pixels of a batch of images at these rows and columns."""
+    batch, height, width, depth = x.shape
+    factor = len(rows) // height
+    repeats = all(
+        np.array_equal(at, np.arange(n).repeat(factor)) for at, n in ((rows, height), (columns, width))
+    )
+    fits = max(batch * len(rows), len(columns), depth) <= MAX_DIMENSION and x.dtype != "int32"
+    if not (repeats and fits and factor.bit_count() == 1 and height * width > 1 and b.features.upscaling):
+        return take(b, take(b, x, 2, columns.tolist()), 1, rows.tolist())
+    x, doubling = b.reshape(x, (batch * height, width, depth)), Arithmetic(window=Window(upscale="nearest"))
+    while x.shape[1] < len(columns):
+        x = b.compute("npu.average_pool", [x], (2 * x.shape[0], 2 * x.shape[1], depth), x.dtype, doubling)
+    return b.reshape(x, (batch, len(rows), len(columns), depth))
+
+
+def bilinear(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
+    """Rounded once, with ties away from zero."""
+    rows, columns = rows.reduced(), columns.reduced()
+    if rows.one == columns.one == 1:
+        return nearest(b, x, rows.first, columns.first)
+    phases = list(product(*(runs(axis.first.tolist(), axis.shares.tolist()) for axis in (rows, columns))))
+    if len(phases) > _MAX_PHASES or (rows.one - 1) * (columns.one - 1) > MAX_WEIGHT:
+        return _in_32_bits(b, x, rows, columns)
+    pieces = []
+    for high, wide in phases:
+        (down, row_weights), (across, column_weights) = rows.of(high), columns.of(wide)
+        kernel = np.outer(row_weights, column_weights)
+        # Double rounding moves a sum by half of its last bit, which decides ties and nothing else.
+        how = Arithmetic(scales=(Scale(1 << 31, 30 + int(kernel.sum()).bit_length()),))
+        weights = np.broadcast_to(kernel[..., None], (x.shape[3], *kernel.shape, 1))
+        piece = slide(b, x, down, across, Filter("npu.depthwise", x.dtype, how, weights))
+        shape = (x.shape[0], len(high.outputs), len(wide.outputs), x.shape[3])
+        pieces.append((b.broadcast(piece, shape), {1: high.outputs, 2: wide.outputs}))
+    return b.assemble((x.shape[0], len(rows.first), len(columns.first), x.shape[3]), pieces)
+
+
+def _in_32_bits(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
+    """Along the width, then along the height."""
+    bits = (rows.one * columns.one).bit_length() - 1
+    if bits + np.iinfo(x.dtype).bits > 30:
+        raise Unsupported(f"A blend of four values must fit 30 bits; here: the shares alone take {bits}.")
+    blended = _along(b, _along(b, convert(b, x, "int32"), 2, columns), 1, rows)
+    # A multiplier a little over one moves ties away from zero.
+    how = Arithmetic(scales=(Scale((1 << 30) + 1, 30 + bits),))
+    return convert(b, blended, x.dtype, replace(how, rounding="natural"))
+
+
+def _along(b: Builder, x: Tensor, axis: int, blend: Blend) -> Tensor:
+    second = np.minimum(blend.first + 1, x.shape[axis] - 1)
+    terms = [
+        elementwise(
+            b, "npu.mul", [take(b, x, axis, at.tolist()), b.constant(shares.reshape(-1, *[1] * (3 - axis)))]
+        )
+        for at, shares in ((blend.first, blend.one - blend.shares), (second, blend.shares))
+    ]
+    return elementwise(b, "npu.add", terms)

@@ -1,0 +1,134 @@
+"""Operators that keep their state in variable tensors. Time is unrolled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.graph import Node, Tensor
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.limits import constant, first, narrow, quantised
+from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.reductions import reduce_sum
+from codegen.lowering.registry import lowering
+from codegen.lowering.tflite.convolution import small_weights
+from codegen.lowering.tflite.scaling import scales, scaling_64
+from codegen.lowering.windows import Filter, dense
+from codegen.reference.fixed_point import Multiplier, quantise_multiplier
+from codegen.reference.tflite.recurrent import (
+    BIASES,
+    CELL,
+    GATE_INPUT_SCALE,
+    GATE_SCALE,
+    HIDDEN,
+    INPUT_WEIGHTS,
+    RECURRENT_WEIGHTS,
+    cell_limit,
+    gate_multiplier,
+)
+from codegen.reference.tflite.tables import sigmoid_int16
+
+_PARAMETERS = (*INPUT_WEIGHTS, *RECURRENT_WEIGHTS, *BIASES)
+_GATES = (0, 1, 3, 2)  # the three sigmoids side by side, then the tanh
+_TRIPLE = Scale(3)  # from the gates' steps of 1/4096 to those of the hardware's functions
+
+
+def plain_cell(node: Node) -> object:
+    """There must be no peepholes, projection, layer normalisation or coupled gates."""
+    given = {index for index, operand in enumerate(node.inputs) if operand}
+    odd = given ^ {0, *_PARAMETERS, HIDDEN, CELL}
+    return first(f"operand {i} is {'given' if i in given else 'left out'}" for i in sorted(odd))
+
+
+_LIMITS = (narrow, quantised, small_weights)
+
+
+def _state(b: Builder, node: Node, position: int) -> Tensor:
+    """A store takes effect when its section ends, so nothing else may be looking."""
+    state = node.input(position)
+    if not state.is_variable or not b.graph.is_private(state):
+        raise Unsupported(f"The state must be a variable that nothing else uses; here: '{state.name}'.")
+    return state
+
+
+@lowering(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    limits=[plain_cell, constant("weights and biases", *_PARAMETERS), *_LIMITS],
+)
+def lstm(b: Builder, node: Node) -> Tensor:
+    """Nine operations for each time step, with all four gates in one product."""
+    x, time = node.input(0), 0 if node.attrs["time_major"] else 1
+    batch, units = x.shape[1 - time], node.output.shape[2]
+    states = [_state(b, node, position) for position in (HIDDEN, CELL)]
+    hidden, cell = (b.reshape(state, (batch, units)) for state in states)
+    from_input = _gates(node, x, INPUT_WEIGHTS, BIASES)
+    from_hidden = _gates(node, states[0], RECURRENT_WEIGHTS, ())
+    pieces = []
+    for step in range(x.shape[time]):
+        now = {time: range(step, step + 1)}
+        terms = dense(b, b.select(x, now), from_input), dense(b, hidden, from_hidden)
+        hidden, cell = _step(b, node, [b.reshape(term, (batch, 4 * units)) for term in terms], cell)
+        pieces.append((hidden, now))
+    b.store(states[0], hidden)
+    b.store(states[1], cell)
+    return b.assemble(node.output.shape, pieces)
+
+
+def _gates(node: Node, x: Tensor, weights: Sequence[int], biases: Sequence[int]) -> Filter:
+    kernels = [node.input(weights[gate]) for gate in _GATES]
+    per_gate = np.array([gate_multiplier(x, kernel) for kernel in kernels])
+    multiplier = Multiplier(*per_gate.repeat(kernels[0].shape[0], axis=0).T)
+    how = Arithmetic((x.zero_point,), scales=scales(multiplier))
+    matrix = np.concatenate([kernel.value.astype(np.int16) - kernel.zero_point for kernel in kernels])
+    bias = np.concatenate([node.input(biases[gate]).value for gate in _GATES]) if biases else None
+    return Filter(
+        "npu.conv", "int16", scaling_64(how, multiplier) if x.dtype == "int16" else how, matrix, bias
+    )
+
+
+def _step(b: Builder, node: Node, terms: list[Tensor], cell: Tensor) -> tuple[Tensor, Tensor]:
+    units, state, cell_scale = cell.shape[1], node.input(HIDDEN), node.input(CELL).scale
+
+    def part(x: Tensor, start: int, stop: int) -> Tensor:
+        return b.select(x, {1: range(start * units, stop * units)})
+
+    def product(x: Tensor, y: Tensor, scale: float, dtype: str = "int16", zero_point: int = 0) -> Tensor:
+        how = Arithmetic(scales=scales(quantise_multiplier(scale)), output_zero_point=zero_point)
+        return elementwise(b, "npu.mul", [x, y], dtype, how)
+
+    # TFLite saturates a gate's sum. The sigmoid only rises, so clamping after it is the same; tanh is flat there.
+    low, high = sigmoid_int16(3 * np.array([-32768, 32767])).tolist()
+    sigmoid = Arithmetic(scales=(_TRIPLE,), function="sigmoid", clamp=(low, high))
+    tanh = Arithmetic(scales=(_TRIPLE,), function="tanh", rounding="natural")
+    gates = elementwise(b, "npu.add", [part(term, 0, 3) for term in terms], "int16", sigmoid)
+    candidate = elementwise(b, "npu.add", [part(term, 3, 4) for term in terms], "int16", tanh)
+    admitted = product(part(gates, 0, 1), candidate, GATE_SCALE**2 / cell_scale)
+    kept, limit = product(part(gates, 1, 2), cell, GATE_SCALE), cell_limit(node)
+    cell = elementwise(b, "npu.add", [kept, admitted], "int16", Arithmetic(clamp=(-limit, min(limit, 32767))))
+    shift = round(math.log2(cell_scale / GATE_INPUT_SCALE))
+    squashed = convert(b, cell, "int16", replace(tanh, scales=(Scale(3 << max(shift, 0), max(-shift, 0)),)))
+    return product(
+        squashed, part(gates, 2, 3), GATE_SCALE**2 / state.scale, state.dtype, state.zero_point
+    ), cell
+
+
+@lowering("SVDF", limits=[constant("weights and bias", 1, 2, 3), *_LIMITS])
+def svdf(b: Builder, node: Node) -> Tensor:
+    """A product for the features, which join the state, and a weighted sum of that."""
+    x, features, taps, output = node.input(0), node.input(1), node.input(2), node.output
+    state, bias, (filters, length) = _state(b, node, 4), node.optional(3), taps.shape
+    to_state = scales(quantise_multiplier(x.scale * features.scale / state.scale))
+    how = Arithmetic((x.zero_point,), scales=to_state, output_zero_point=state.zero_point)
+    shape = (x.shape[0], filters, length)
+    latest = b.reshape(dense(b, x, Filter("npu.conv", state.dtype, how, features.value)), (*shape[:2], 1))
+    older = [b.select(b.reshape(state, shape), {2: range(1, length)})] if length > 1 else []
+    memory = b.concatenate([*older, latest], 2)
+    b.store(state, memory)
+    products = elementwise(b, "npu.mul", [memory, taps], "int32", Arithmetic((state.zero_point, 0)))
+    by_unit = b.reshape(products, (*output.shape, node.attrs["rank"] * length))
+    sums = b.reshape(reduce_sum(b, by_unit, [2], "int32"), output.shape)
+    to_output = scales(quantise_multiplier(state.scale * taps.scale / output.scale))
+    how = Arithmetic(scales=to_output, output_zero_point=output.zero_point)
+    return convert(b, elementwise(b, "npu.add", [sums, bias]) if bias else sums, output.dtype, how)
