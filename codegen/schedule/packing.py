@@ -24,7 +24,8 @@ def pack(
 
     def climbed(order: list[int], tries: int) -> tuple[int, list[int], list[int]]:
         addresses = np.zeros(len(sizes), np.int64)
-        _climb(lengths, bounds, table, np.array(order, np.int64), addresses, goal, tries)
+        work, taken = np.empty((2, len(sizes)), np.int64), np.empty((len(table) + 1, 2), np.int64)
+        _climb(lengths, bounds, table, np.array(order, np.int64), addresses, goal, tries, work, taken)
         return int((addresses + lengths).max()), order, addresses.tolist()
 
     starts = sorted(climbed(order, 0) for order in orders)
@@ -38,11 +39,17 @@ def pack(
 
 @kernel
 def _climb(
-    sizes: Array, bounds: Array, table: Array, order: Array, best: Array, goal: int, tries: int
+    sizes: Array,
+    bounds: Array,
+    table: Array,
+    order: Array,
+    best: Array,
+    goal: int,
+    tries: int,
+    work: Array,
+    taken: Array,
 ) -> None:
-    count = len(sizes)
-    addresses, trial = np.empty(count, np.int64), np.empty(count, np.int64)
-    taken = np.empty((len(table) + 1, 2), np.int64)
+    count, addresses, trial = len(sizes), work[0], work[1]
     excess = _first_fit(sizes, bounds, table, order, best, taken, goal)
     random = 1
     for _ in range(tries):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from simulator.config.description import Npu
 from simulator.engine import legality, provenance
-from simulator.engine.kernels import cpus
-from simulator.engine.kernels.routine import Step, Table, address_of, walk_samples
+from simulator.engine.kernels import cpus, pointwise
+from simulator.engine.kernels.routine import Step, Table, address_of
 from simulator.engine.memory import Bytes, Job, Memory, allocate
 from simulator.engine.plan import copies, jobs
 from simulator.engine.plan.filters import Filters
@@ -76,9 +76,10 @@ class Engine:
         counts = {len(rows) for _, _, rows in (*loads, *stores)}
         if len(counts) != 1 or not all(rows.flags.c_contiguous for _, _, rows in (*loads, *stores)):
             raise ValueError("loads and stores must be contiguous, with one row for each sample")
-        ins, outs = self._transfers(loads), self._transfers(stores)
+        ins = [self._transfer(*load, inwards=True) for load in loads]
+        outs = [self._transfer(*store, inwards=False) for store in stores]
         if len(self._parts) == 1 and isinstance(self._parts[0], Table):
-            walk_samples(self._parts[0].address, counts.pop(), ins, outs)
+            Table([*ins, self._parts[0].walk, *outs], samples=counts.pop()).run()
             return
         for sample in range(counts.pop()):
             for region, offset, rows in loads:
@@ -87,12 +88,11 @@ class Engine:
             for region, offset, rows in stores:
                 rows[sample] = self._memory.regions[region][offset : offset + rows.shape[1]]
 
-    def _transfers(self, samples: Sequence[Samples]) -> NDArray[np.int64]:
-        transfers = [
-            (self._memory.locate(region, offset, rows.shape[1]), address_of(rows), rows.shape[1])
-            for region, offset, rows in samples
-        ]
-        return np.array(transfers, np.int64).reshape(-1, 3)
+    def _transfer(self, region: int, offset: int, rows: Bytes, inwards: bool) -> Step:
+        size = rows.shape[1]
+        inside, outside = (self._memory.locate(region, offset, size), 0), (rows, size)
+        source, target = (outside, inside) if inwards else (inside, outside)
+        return pointwise.move_sample()(source=source, target=target, size=size)
 
     def _bind(self, regions: Mapping[int, Bytes]) -> None:
         self._memory = memory = Memory(regions, self._npu)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar, NamedTuple
 
-from numba.core.registry import cpu_target
-
+from simulator import jit
 from simulator.engine.kernels.vector import (
     Value,
     Variable,
@@ -181,5 +180,4 @@ VARIANTS = Avx512Vbmi(), Avx512Vnni(), Avx2(), Neon(), Portable()
 @cache
 def available() -> list[Cpu]:
     """The variants that numba's target can run, fastest first. Any other would abort the process."""
-    _, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return [cpu for cpu in VARIANTS if cpu.needs <= set(features.split(","))]
+    return [cpu for cpu in VARIANTS if cpu.needs <= jit.cpu_features()]

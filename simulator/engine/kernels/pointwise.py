@@ -20,7 +20,7 @@ from simulator.engine.kernels.arithmetic import (
     store_some,
 )
 from simulator.engine.kernels.cpus import BRICK, Cpu
-from simulator.engine.kernels.routine import Routine
+from simulator.engine.kernels.routine import Routine, Sums
 from simulator.engine.kernels.vector import (
     Word,
     choose,
@@ -102,6 +102,17 @@ def move(*, counts: Loops, source: Walk, target: Walk) -> None:
     """Copy runs of bytes, in order."""
     for start, end in _runs(counts, source, target):
         move_bytes(end, start, counts.run)
+
+
+class Samples(NamedTuple):
+    address: Word
+    stride: Word
+
+
+@Routine
+def move_sample(*, sums: Sums, source: Samples, target: Samples, size: Word) -> None:
+    """Copy the current sample of a batch in or out."""
+    move_bytes(*(address + sums.first * stride for address, stride in (target, source)), size)
 
 
 @Routine

@@ -6,18 +6,16 @@ keyword parameters are the fields of a step, which it reads from the step's row 
 
 import inspect
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from simulator import jit
-from simulator.engine.kernels.vector import Value, Word, builder, call, constant, load, move_bytes
+from simulator.engine.kernels.vector import Value, Word, builder, call, constant, load, loop
 
 
 class Step(NamedTuple):
@@ -34,6 +32,9 @@ class Sums(NamedTuple):
     pixels: Word
 
 
+_NO_ARGUMENTS = (0,) * (1 + len(Sums._fields))  # a row, and Sums
+
+
 class Routine:
     """As a decorator: `routine(*specialisation)(**fields)` then makes a Step.
 
@@ -46,30 +47,28 @@ class Routine:
         parameters = inspect.signature(generate).parameters.values()
         self._kinds = {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
         self._fields = [name for name, kind in self._kinds.items() if kind is not Sums]
-        self.compiled = cache(self._compile)
+        self._source = Path(generate.__code__.co_filename)
+        self._compiled: dict[tuple[object, ...], jit.Native] = {}
 
     def __call__(self, *specialisation: object) -> Callable[..., Step]:
         return partial(self._step, self.compiled(*specialisation).address)
+
+    def compiled(self, *specialisation: object) -> jit.Native:
+        if specialisation not in self._compiled:  # of two threads' results, only the one that is kept is used
+            self._compiled.setdefault(specialisation, self._compile(*specialisation))
+        return self._compiled[specialisation]
 
     def _step(self, address: int, /, **fields: Any) -> Step:
         step = Step([address], [])
         _flatten(map(fields.__getitem__, self._fields), step)
         return step
 
-    def _compile(self, *specialisation: object) -> Any:
-        def emit(context: Any, ir_builder: Any, signature: Any, arguments: Any) -> None:
-            builder.set(ir_builder)
-            self._generate(*specialisation, **self._read_fields(*map(Value, arguments)))
-
-        @intrinsic  # type: ignore[untyped-decorator]
-        def body(typing: Any, row: Any, address: Any, brick: Any, first: Any, pixels: Any) -> Any:
-            return types.void(*[types.intp] * 5), emit
-
-        def entry(row: int, address: int, brick: int, first: int, pixels: int) -> None:
-            body(row, address, brick, first, pixels)
+    def _compile(self, *specialisation: object) -> jit.Native:
+        def generate(*arguments: Value) -> None:
+            self._generate(*specialisation, **self._read_fields(*arguments))
 
         name = "_".join([self._generate.__name__, *map(str, specialisation)])
-        return jit.callback(entry, name, Path(self._generate.__code__.co_filename))
+        return jit.native(name, self._source, partial(_as_function, generate), *_NO_ARGUMENTS)
 
     def _read_fields(self, row: Value, *sums: Value) -> dict[str, Any]:
         offsets = count(8, 8)
@@ -84,6 +83,25 @@ class Routine:
             return load(row + next(offsets))
 
         return {name: read(kind) for name, kind in self._kinds.items()}
+
+
+def _as_function(generate: Callable[..., None]) -> Callable[..., None]:
+    """A function for numba, whose body is the IR that `generate` writes."""
+    from numba import types
+    from numba.extending import intrinsic
+
+    def emit(context: Any, ir_builder: Any, signature: Any, arguments: Any) -> None:
+        builder.set(ir_builder)
+        generate(*map(Value, arguments))
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def body(typing: Any, row: Any, address: Any, brick: Any, first: Any, pixels: Any) -> Any:
+        return types.void(*[types.intp] * len(_NO_ARGUMENTS)), emit
+
+    def routine(row: int, address: int, brick: int, first: int, pixels: int) -> None:
+        body(row, address, brick, first, pixels)
+
+    return routine
 
 
 def _flatten(fields: Iterable[Any], step: Step) -> None:
@@ -108,55 +126,25 @@ def _call_row(row: Value, sums: Sums) -> None:
     call(load(row), row, *sums)
 
 
+@Routine
+def _walk(*, samples: Word, rows: Word, steps: Word) -> None:
+    """`rows` has the address of each step's row. A step that takes Sums finds the sample in its `first`."""
+    for sample in loop(samples):
+        for step in loop(steps):
+            _call_row(load(rows + 8 * step), Sums(constant(0), constant(0), sample, constant(0)))
+
+
 class Table:
-    """Steps, ready to run. Each row follows its length in bytes, and a length of 0 ends the table."""
+    """Steps, ready to run. Other threads run meanwhile."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
-        words: list[int] = []
-        self._arrays: list[NDArray[Any]] = []
-        for step in steps:
-            words += 8 * (1 + len(step.words)), *step.words
-            self._arrays += step.arrays
-        self._words = np.array([*words, 0], np.int64)
-        self.address = address_of(self._words)
-        self.run: Callable[[], None] = partial(walk, self.address)
+    def __init__(self, steps: Iterable[Step], samples: int = 1) -> None:
+        self.steps = list(steps)
+        self._words = np.array([word for step in self.steps for word in step.words], np.int64)
+        starts = np.cumsum([0, *(len(step.words) for step in self.steps)])
+        self.walk = _walk()(samples=samples, rows=address_of(self._words) + 8 * starts, steps=len(self.steps))
+        self.walk.arrays.append(self._words)
+        self._row = np.array(self.walk.words, np.int64)
+        self._run = partial(_walk.compiled(), address_of(self._row), *_NO_ARGUMENTS[1:])
 
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _run_row(typing: Any, at: Any) -> Any:
-    """Run the row whose length is at `at`, and give the next one's place, or 0 after the last."""
-
-    def emit(context: Any, ir_builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.set(ir_builder)
-        length = load(Value(arguments[0]))
-        with ir_builder.if_then(length.differs(0).raw):
-            _call_row(Value(arguments[0]) + 8, Sums(*[constant(0)] * 4))
-        return length.differs(0).where(length + Value(arguments[0]), 0).raw
-
-    return types.intp(types.intp), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
-    def emit(context: Any, ir_builder: Any, signature: Any, arguments: Any) -> None:
-        builder.set(ir_builder)
-        move_bytes(*map(Value, arguments))
-
-    return types.void(*[types.intp] * 3), emit
-
-
-@jit.kernel
-def walk(at: int) -> None:
-    while at:
-        at = _run_row(at)
-
-
-@jit.kernel
-def walk_samples(table: int, samples: int, loads: NDArray[np.int64], stores: NDArray[np.int64]) -> None:
-    """Run a table once for each sample. A load or store is (address in a region, first sample, bytes)."""
-    for sample in range(samples):
-        for i in range(len(loads)):
-            _copy(loads[i, 0], loads[i, 1] + sample * loads[i, 2], loads[i, 2])
-        walk(table)
-        for i in range(len(stores)):
-            _copy(stores[i, 1] + sample * stores[i, 2], stores[i, 0], stores[i, 2])
+    def run(self) -> None:
+        self._run()

@@ -188,8 +188,11 @@ def move_bytes(target: Value, source: Value, size: Value) -> None:
 
 
 def call(address: Value, *arguments: Value) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [argument.raw.type for argument in arguments])
-    builder.get().call(pointer(address, signature), [argument.raw for argument in arguments])
+    """Call another routine. numba's convention puts places for a result and an exception first."""
+    unused = _on_stack(llvm_type(64))
+    operands = [unused, unused, *(argument.raw for argument in arguments)]
+    signature = ir.FunctionType(llvm_type(32), [operand.type for operand in operands])
+    builder.get().call(pointer(address, signature), operands)
 
 
 def _on_stack(kind: Any) -> Any:
