@@ -1,6 +1,7 @@
-"""How long the NPU takes over one inference of a program."""
+"""A program's streams, timed on any description whose NPU can run them."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from codegen.program import Program
@@ -8,28 +9,50 @@ from simulator import timing
 from simulator.config import Config
 from simulator.isa import payload
 from simulator.isa.decoder import decode
+from simulator.isa.ops import NpuOp
+
+_IDLE = timing.Timing(0, ())
+COUNTERS = tuple(_IDLE.counters)
 
 
 @dataclass(frozen=True)
-class Profile:
-    """One inference on the NPU. Host operators are not timed."""
-
-    cycles: int  # in which the NPU is active
-    seconds: float
+class Totals:
+    config: Config
+    macs: int
     counters: dict[str, int]  # by the names of the PMU's events
 
+    @classmethod
+    def of(cls, timings: Sequence[timing.Timing], config: Config) -> "Totals":
+        counters = Counter(_IDLE.counters)
+        for each in timings:
+            counters.update(each.counters)
+        return cls(config, sum(each.macs for each in timings), dict(counters))
 
-def section_timings(program: Program, config: Config) -> list[timing.Timing]:
-    if config.npu is None:
-        return []
-    streams = (decode(payload.parse(section.payload).words, config.npu) for section in program.sections)
+    @property
+    def cycles(self) -> int:
+        return self.counters["NPU_ACTIVE"]
+
+    @property
+    def seconds(self) -> float:
+        return self.cycles / self.config.npu.clock if self.config.npu else 0.0
+
+    @property
+    def utilisation(self) -> float:
+        return utilisation(self.macs, self.cycles, self.config)
+
+
+def utilisation(macs: int, cycles: int, config: Config) -> float:
+    """The share of the MAC array's 8-bit peak that did useful work."""
+    return macs / (cycles * config.npu.macs) if config.npu and cycles else 0.0
+
+
+def decode_all(payloads: Iterable[bytes], config: Config) -> list[list[NpuOp]]:
+    return [decode(payload.parse(each).words, config.npu) for each in payloads] if config.npu else []
+
+
+def time_all(streams: Iterable[Sequence[NpuOp]], config: Config) -> list[timing.Timing]:
     return [timing.run(ops, config) for ops in streams]
 
 
-def profile(program: Program, config: Config) -> Profile:
-    timings = section_timings(program, config)
-    counters: Counter[str] = Counter()
-    for section in timings:
-        counters.update(section.counters)
-    cycles = sum(section.cycles for section in timings)
-    return Profile(cycles, cycles / config.npu.clock if config.npu else 0.0, dict(counters))
+def section_timings(program: Program, config: Config) -> list[timing.Timing]:
+    return time_all(decode_all((section.payload for section in program.sections), config), config)

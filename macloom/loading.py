@@ -66,9 +66,9 @@ def load(model: Model) -> Loaded:
     if isinstance(model, Loaded):
         return model
     if isinstance(model, str | os.PathLike):
-        return _parse(str(model), read_bytes(model))
+        return parse(str(model), read_bytes(model))
     if isinstance(model, bytes | bytearray | memoryview):
-        return _parse("the model", bytes(model))
+        return parse("the model", bytes(model))
     if isinstance(model, Module):
         return Loaded("the graph", model.copy())
     from codegen.graph.builder import GraphBuilder, module_of
@@ -109,7 +109,7 @@ def load_stream(model: Model, regions: Regions) -> Loaded:
         return Loaded(loaded.name, bare.read(loaded.content.sections[0].payload, contents))
 
 
-def _parse(name: str, content: bytes) -> Loaded:
+def parse(name: str, content: bytes) -> Loaded:
     with about(name):
         found, title = recognise.read(content)
     return Loaded(name, found, list(found.notes) if isinstance(found, Program) else [], title)

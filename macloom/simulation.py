@@ -13,9 +13,9 @@ from simulator.config import ConfigLike
 
 if TYPE_CHECKING:
     from macloom.batch import Crew
-    from macloom.cycles import Profile
     from macloom.datasets import Chunk, Dataset
     from macloom.hazards import Finding
+    from macloom.profiling import Profile
     from macloom.runtime import Observer, Runtime
 
 
@@ -76,10 +76,11 @@ class Simulator:
             self._runtime.reset()
 
     def profile(self) -> "Profile":
-        from macloom.cycles import profile
+        """Cycles, PMU counters, layers and advice for one inference. Nothing has to be run first."""
+        from macloom.profiling import Profile
 
         with loading.about(self._name):
-            return profile(self.program._program, self.program.config)
+            return Profile(self.program)
 
     @cached_property
     def findings(self) -> list["Finding"]:

@@ -21,7 +21,9 @@ COMMANDS = (
     "compile",
     "run",
     "verify",
+    "profile",
     "inspect",
+    "sweep",
     "config",
 )
 
@@ -86,7 +88,10 @@ def _top_options(
 
 
 def _spell_out(arguments: Sequence[str]) -> list[str]:
-    """`-i a.npy b.npy` becomes `-i a.npy -i b.npy`, as the parser takes one value for each option."""
+    """`-i a.npy b.npy` becomes `-i a.npy -i b.npy`, as the parser takes one value for each option.
+
+    For the same reason, `--csv` with no file becomes `--csv -`.
+    """
     spelt: list[str] = []
     for argument in arguments:
         option, previous = spelt[-2:] if len(spelt) > 2 else ("", "")
@@ -95,8 +100,10 @@ def _spell_out(arguments: Sequence[str]) -> list[str]:
             is_like_previous = has_model and os.path.splitext(argument)[1] == os.path.splitext(previous)[1]  # noqa: PTH122
             if re.fullmatch(_LISTS[option], argument) or (option in ("-i", "--input") and is_like_previous):
                 spelt.append(option)
+        if previous == "--csv" and argument.startswith("-") and argument != "-":
+            spelt.append("-")
         spelt.append(argument)
-    return spelt
+    return [*spelt, "-"] if spelt[-1:] == ["--csv"] else spelt
 
 
 def _report(error: Exception, as_json: bool) -> int:

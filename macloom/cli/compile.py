@@ -1,22 +1,16 @@
 """macloom compile"""
 
 from collections.abc import Callable
-from enum import StrEnum
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from macloom.cli import costs, options, output
+from macloom.cli import costs, options, output, pareto
 
 if TYPE_CHECKING:
     from codegen.graph import Module
-
-
-class Goal(StrEnum):
-    SPEED = "speed"
-    SIZE = "size"
 
 
 def command(
@@ -31,14 +25,13 @@ def command(
             "-o", "--output", metavar="FILE", help="By default MODEL_npu.tflite. A .npz is Vela's raw format."
         ),
     ] = None,
-    optimise: Annotated[
-        Goal,
-        typer.Option(
-            "--optimise", "--optimize", case_sensitive=False, help="Fewest cycles, or smallest SRAM."
-        ),
-    ] = Goal.SPEED,
-    sram: Annotated[
-        str | None, options.named("--sram", metavar="BYTES", help="The most SRAM to use, such as 256K.")
+    optimise: options.Optimise = options.Goal.SPEED,
+    sram: options.Sram = None,
+    show_pareto: Annotated[
+        bool, typer.Option("--pareto", help="Also print and plot the whole trade between SRAM and cycles.")
+    ] = False,
+    html: Annotated[
+        Path | None, options.named("--html", metavar="FILE", help="Write that trade as an offline page.")
     ] = None,
     input_shape: options.InputShape = None,
     check: options.Check = False,
@@ -56,26 +49,30 @@ def command(
     from macloom.program import build
 
     target = target or Path(f"{model.stem}_npu.tflite")
-    options.check_output(target, model, config)
+    options.check_outputs([target, html], model, config)
     resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve()
     source = loading.load_source(model, options.input_shapes(input_shape))
     with output.status("compiling") as progress:
         dump = _dumper(dump_passes) if dump_passes else None
         program = build(source, resolved, optimise.value, sram, progress=progress, dump=dump)
+        trade = pareto.search(source, resolved, progress) if show_pareto or html else []
     findings = hazards.findings(program._program, resolved.npu) if check else []
     hazards.require_none(findings)
     figures = costs.of(program)
     program.save(target)
+    if html:
+        pareto.save(html, trade, f"{model} on {resolved.name}", len(program.host_operators))
     output.notes(program.notes)
     if as_json:
-        output.document(
-            {"ok": True, "output": target, **figures, "findings": findings, "notes": program.notes}
-        )
+        document = {"ok": True, "output": target, **figures, "findings": findings, "notes": program.notes}
+        output.document(document | ({"pareto": trade} if trade else {}))
         return
     checked = [costs.check_row(findings)] if check else []
     output.facts([("model", model), *costs.rows(program, figures), *checked, ("wrote", target)])
     costs.show_findings(findings)
     costs.show_host_operators(program.host_operators)
+    if trade:
+        pareto.show(trade)
 
 
 def _dumper(folder: Path) -> Callable[[str, "Module"], None]:

@@ -7,16 +7,18 @@ from macloom.cli import output
 
 if TYPE_CHECKING:
     from macloom.hazards import Finding
+    from macloom.profiling import Profile
     from macloom.program import HostOperator, Program
 
 _SHOWN_FINDINGS = 20
 
 
-def of(program: "Program") -> dict[str, Any]:
-    from macloom.cycles import profile
+def of(program: "Program", profile: "Profile | None" = None) -> dict[str, Any]:
+    """`profile` saves timing the program again."""
+    from macloom.cycles import Totals, section_timings
 
     inner = program._program
-    timed = profile(inner, program.config)
+    timed = profile or Totals.of(section_timings(inner, program.config), program.config)
     return {
         "config": program.config.name,
         "cycles": timed.cycles,

@@ -3,7 +3,9 @@
 import math
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +15,13 @@ from simulator.errors import Error
 
 if TYPE_CHECKING:
     from macloom.loading import InputShapes, Loaded
+    from macloom.sweeping.points import Model as Swept
     from simulator.config import Config
+
+
+class Goal(StrEnum):
+    SPEED = "speed"
+    SIZE = "size"
 
 
 def named(*names: str, metavar: str, help: str) -> object:
@@ -23,6 +31,11 @@ def named(*names: str, metavar: str, help: str) -> object:
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A source or compiled network.", readable=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Check = Annotated[bool, typer.Option("--check", help="Look for races and illegal state in the commands.")]
+Optimise = Annotated[
+    Goal,
+    typer.Option("--optimise", "--optimize", case_sensitive=False, help="Fewest cycles, or smallest SRAM."),
+]
+Sram = Annotated[str | None, named("--sram", metavar="BYTES", help="The most SRAM to use, such as 256K.")]
 Jobs = Annotated[
     int | None,
     typer.Option("-j", "--jobs", metavar="N", min=1, help="How many cores to use. By default all."),
@@ -79,20 +92,29 @@ class Target:
     memory_mode: str | None
     npu: str | None
 
-    def resolve(self, model: "Loaded | None" = None) -> "Config":
+    def beside(self, others: Iterable[str | None]) -> "Target":
+        """Where a command takes several descriptions, the options for a Vela .ini go with those that are."""
+        if any(map(is_ini, others)) and not is_ini(self.config):
+            return replace(self, system_config=None, memory_mode=None, npu=None)
+        return self
+
+    def resolve(self, model: "Loaded | Swept | None" = None) -> "Config":
         """What is not said comes from a compiled model's own description."""
         from simulator.config import load_config
 
-        is_ini = self.config is not None and self.config.lower().endswith(".ini")
-        needs_own = self.config is None or (is_ini and not self.npu)
+        needs_own = self.config is None or (is_ini(self.config) and not self.npu)
         own = model.own_config() if model and needs_own else None
         return load_config(
             own if self.config is None else self.config,
             dict(pair(text, "--set", "axi0.bytes_per_cycle=4") for text in self.overrides or ()),
             system_config=self.system_config,
             memory_mode=self.memory_mode,
-            npu=self.npu or (own if is_ini else None),
+            npu=self.npu or (own if is_ini(self.config) else None),
         )
+
+
+def is_ini(config: str | None) -> bool:
+    return config is not None and config.lower().endswith(".ini")
 
 
 def pair(text: str, option: str, example: str) -> tuple[str, str]:
@@ -130,6 +152,14 @@ def image_range(text: str | None) -> tuple[float, float] | None:
     if not math.isfinite(high - low) or low == high:
         raise Error(f"--image-range takes the real values of pixels 0 and 255, such as -1,1, not {text!r}")
     return low, high
+
+
+def check_outputs(targets: list[Path | None], *sources: str | Path | None) -> None:
+    places = [os.path.realpath(target) for target in targets if target]
+    for target in targets:
+        check_output(target, *sources)
+        if target and places.count(os.path.realpath(target)) > 1:
+            raise Error(f"two outputs of this command are both {target}; give each a name of its own")
 
 
 def check_output(target: Path | None, *sources: str | Path | None) -> None:

@@ -14,6 +14,18 @@ _NAME_WIDTH = 44
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+class Percent(float):
+    """A share, which a table sets to the right like any number."""
+
+    def __str__(self) -> str:
+        return f"{self:.1%}"
+
+
+class Change(float):
+    def __str__(self) -> str:
+        return f"{self:+.1%}"
+
+
 def say(text: object = "") -> None:
     _write(printable(text), sys.stdout)
 
@@ -48,7 +60,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     rows = list(rows)
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(headings):
-        is_numeric = all(isinstance(row[column], int | float) for row in rows)
+        is_numeric = all(isinstance(row[column], int | float) or row[column] == "" for row in rows)
         grid.add_column(Text(heading), justify="right" if is_numeric else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row))

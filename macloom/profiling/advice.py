@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 
-from macloom.profiling.totals import Totals, time_all
+from macloom.cycles import time_all
 from simulator.config import Config, load_config
 from simulator.config.description import PortName
 from simulator.errors import Error
@@ -13,7 +14,7 @@ Settings = dict[str, float | str]
 
 _MOST = 4
 _WORTH_SAYING = 0.01
-_PORTS: tuple[PortName, ...] = ("axi0", "axi1")
+PORTS: tuple[PortName, ...] = ("axi0", "axi1")
 
 
 @dataclass(frozen=True)
@@ -40,29 +41,38 @@ def memory_name(config: Config, port: PortName) -> str:
 
 def advise(streams: Sequence[Sequence[NpuOp]], config: Config, cycles: int) -> list[Advice]:
     """The few changes that save most, the best first."""
-    found = []
-    for change, settings in _changes(config) if cycles else ():
+
+    def timed(settings: Settings) -> int:
         try:
             changed = load_config(config, settings)
         except Error:  # already as good as a description can be
-            continue
-        after = Totals.of(time_all(streams, changed), changed).cycles if changed != config else cycles
+            return cycles
+        return sum(timing.cycles for timing in time_all(streams, changed)) if settings else cycles
+
+    if not cycles:
+        return []
+    tried = [(timed(settings), change, settings) for change, settings in _changes(config)]
+    found = []
+    for after, change, settings in sorted(tried, key=itemgetter(0))[:_MOST]:
         if after <= cycles * (1 - _WORTH_SAYING):
+            for key in list(settings):  # name only the keys that this network feels
+                fewer = {other: value for other, value in settings.items() if other != key}
+                settings = fewer if timed(fewer) == after else settings
             found.append(Advice(change, settings, after, after / cycles - 1))
-    return sorted(found, key=lambda advice: advice.cycles)[:_MOST]
+    return found
 
 
 def _changes(config: Config) -> Iterator[tuple[str, Settings]]:
     """Only those that leave the commands valid. More MACs or SHRAM need a new schedule: that is a sweep."""
     assert config.npu
     placement, rates = config.placement, asdict(config.npu.throughput)
-    for name in _PORTS:
+    for name in PORTS:
         if name in asdict(placement).values():
             yield from _port_changes(config, name)
     if placement.constants != placement.cache and config.port(placement.cache).size is None:
-        yield "the weights in SRAM", {"placement.constants": placement.cache}
-    decoder = {"npu.throughput.weights_per_cycle": _tidy(rates.pop("weights_per_cycle") * 2)}
-    yield "a weight decoder twice as fast", dict(decoder)
+        yield "the weights in SRAM, if they fit", {"placement.constants": placement.cache}
+    decoder = _tidy(rates.pop("weights_per_cycle") * 2)
+    yield "a weight decoder twice as fast", {"npu.throughput.weights_per_cycle": decoder}
     factors = {key: 2 if key.endswith("per_cycle") else 0.5 for key in rates}
     yield "an output unit twice as fast", {f"npu.throughput.{k}": _tidy(rates[k] * factors[k]) for k in rates}
 

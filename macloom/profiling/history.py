@@ -62,7 +62,7 @@ class History:
         self._regions = {}
 
     def live_bytes(self, region: int, step: Step) -> int:
-        return self.memory[region][0][step.number] if region in self.memory else 0
+        return self.memory[region].live[step.number] if region in self.memory else 0
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]

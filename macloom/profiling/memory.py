@@ -23,6 +23,11 @@ class Block(NamedTuple):
     last_reader: int
 
 
+class Usage(NamedTuple):
+    live: list[int]  # bytes, at each step
+    blocks: list[Block]
+
+
 class Region:
     """Follows one memory region through steps that count from 1."""
 
@@ -52,18 +57,18 @@ class Region:
             (start, stop, step) for start, stop in _joined(each[:2] for each in footprint.patches)
         ]
 
-    def finish(self) -> tuple[list[int], list[Block]]:
-        """The live bytes at each step, and what each step wrote."""
+    def finish(self) -> Usage:
         self._retire(self._writer, self._reader, len(self._needed_until))
         until = self._needed_until.tolist()
         blocks = [Block(start, stop, step, max(until[step], step)) for start, stop, step in self._written]
-        return np.cumsum(self._changes).tolist(), blocks
+        return Usage(np.cumsum(self._changes).tolist(), blocks)
 
     def _select(self, footprint: Footprint) -> tuple[slice, slice | Array]:
         if footprint.start < 0 or footprint.stop > self.size:
             raise Error(
-                f"the stream touches bytes {footprint.start:,} to {footprint.stop:,} of region {self.number}, "
-                f"which has {self.size:,}. The file is damaged; `macloom run --check` names the command"
+                f"the stream touches bytes {footprint.start:,} to {footprint.stop:,} "
+                f"of region {self.number}, which has {self.size:,}. "
+                "The file is damaged; `macloom run --check` names the command"
             )
         self._work += footprint.work
         limits.CHECKED_BYTES.check(self._work, "following this stream's memory")

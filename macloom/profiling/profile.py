@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from codegen.program import NPU_OPERATOR
+from macloom.cycles import Totals, decode_all, time_all, utilisation
 from macloom.profiling.advice import Advice, advise
 from macloom.profiling.grouping import Group, groups_of
 from macloom.profiling.history import History
-from macloom.profiling.totals import Totals, decode_all, time_all, utilisation
 from macloom.program import Program
 from simulator.isa.ops import ARENA_REGION, CACHE_REGION
 from simulator.timing import Beats, Bound
@@ -36,15 +36,19 @@ class LayerProfile:
     operations: int
 
     @property
+    def number(self) -> int:
+        return self.positions[0] if self.positions else self.index
+
+    @property
     def label(self) -> str:
-        return f"#{self.positions[0] if self.positions else self.index} {self.op} {self.name}".rstrip()
+        return f"#{self.number} {self.op} {self.name}".rstrip()
 
 
 class Profile:
     """One inference on the NPU. Host operators are not timed, so they are in none of the figures."""
 
     def __init__(self, program: Program) -> None:
-        self._program, self.config = program._program, program.config
+        self._compiled, self._program, self.config = program, program._program, program.config
         self._streams = decode_all((section.payload for section in self._program.sections), self.config)
         self._timings = time_all(self._streams, self.config)
         totals = Totals.of(self._timings, self.config)

@@ -1,0 +1,58 @@
+"""macloom compile --pareto"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from macloom.cli import output
+from macloom.reports import trades
+from simulator.files import write_atomically
+
+if TYPE_CHECKING:
+    from macloom.loading import Loaded
+    from simulator.config import Config
+
+
+@dataclass(frozen=True)
+class Schedule:
+    sram_bytes: int
+    cycles: int
+
+
+def search(source: "Loaded", config: "Config", progress: Callable[[str], None]) -> list[Schedule]:
+    from codegen import backend
+    from codegen.compiler import prepare
+    from macloom.loading import about
+
+    with about(source.name):
+        points = backend.pareto(prepare(source.as_source(), config).module, config, progress)
+    return [Schedule(*point) for point in points]
+
+
+def show(schedules: Sequence[Schedule]) -> None:
+    fewest = schedules[-1].cycles or 1
+    rows = [
+        (
+            each.sram_bytes,
+            each.cycles,
+            output.Change(max(each.cycles / fewest - 1, 0)),
+            f"--sram {each.sram_bytes}",
+        )
+        for each in schedules
+    ]
+    output.say()
+    output.table(("SRAM bytes", "cycles", "over the fastest", "compile with"), rows)
+    output.say()
+    output.say(
+        trades.staircase([(each.sram_bytes, each.cycles) for each in schedules], "SRAM bytes", "cycles")
+    )
+
+
+def save(path: Path, schedules: Sequence[Schedule], title: str, host_operators: int) -> None:
+    ends = {"smallest": schedules[0], "fastest": schedules[-1]}
+    tiles = [(name, f"{end.sram_bytes / 1024:,.1f} KiB, {end.cycles:,} cycles") for name, end in ends.items()]
+    tiles.append(("host operators, not timed", str(host_operators)))
+    columns = [trades.Column("sram_bytes", "SRAM bytes", "less"), trades.Column("cycles", "cycles", "less")]
+    rows = [asdict(each) for each in schedules]
+    write_atomically(path, trades.to_html(title, tiles, columns, rows, across="sram_bytes", up="cycles"))

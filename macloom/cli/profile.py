@@ -1,0 +1,177 @@
+"""macloom profile"""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from macloom.cli import options, output
+from simulator.errors import CheckFailed, Error
+
+if TYPE_CHECKING:
+    from macloom.loading import InputShapes, Loaded
+    from macloom.profiling import Profile
+    from macloom.profiling.exports import Baseline
+    from simulator.config import Config
+
+_STDOUT = Path("-")
+_DESCRIPTIONS = (".yaml", ".yml", ".ini")
+
+
+def command(
+    model: options.Model,
+    config: options.ConfigName = None,
+    against: Annotated[
+        str | None,
+        options.named("--against", metavar="OTHER", help="Compare with another file or description."),
+    ] = None,
+    csv: Annotated[
+        Path | None, options.named("--csv", metavar="[FILE]", help="Write the layers as CSV, or print them.")
+    ] = None,
+    trace: Annotated[
+        Path | None, options.named("--trace", metavar="FILE.json", help="Write a trace for Perfetto.")
+    ] = None,
+    html: Annotated[
+        Path | None, options.named("--html", metavar="FILE.html", help="Write a report that works offline.")
+    ] = None,
+    max_cycles: Annotated[
+        str | None, options.named("--max-cycles", metavar="N", help="Exit with 1 if the NPU takes more.")
+    ] = None,
+    max_sram: Annotated[
+        str | None, options.named("--max-sram", metavar="BYTES", help="Exit with 1 if it needs more SRAM.")
+    ] = None,
+    optimise: options.Optimise = options.Goal.SPEED,
+    sram: options.Sram = None,
+    input_shape: options.InputShape = None,
+    overrides: options.Overrides = None,
+    system_config: options.SystemConfig = None,
+    memory_mode: options.MemoryMode = None,
+    npu: options.NpuPreset = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show where the cycles go, layer by layer, and what would help most."""
+    from macloom import loading
+    from macloom.cli import profile_text
+    from macloom.profiling import exports, timeline
+    from simulator.files import write_atomically
+
+    prints_csv = csv == _STDOUT
+    if prints_csv and as_json:
+        raise Error("--csv and --json would both print; give --csv a file's name")
+    options.check_outputs([None if prints_csv else csv, trace, html], model, config, against)
+    limits = _limits(max_cycles, max_sram)
+    target = options.Target(config, overrides, system_config, memory_mode, npu)
+    profiler = _Profiler(optimise, sram, options.input_shapes(input_shape))
+    loaded = loading.load(model)
+    profile = profiler(loaded, target.beside([against]).resolve(loaded))
+    baseline = None if against is None else _baseline(against, loaded, profile.config, target, profiler)
+
+    missed = [limit.complaint(profile) for limit in limits if limit.is_missed(profile)]
+    if csv and not prints_csv:
+        write_atomically(csv, exports.to_csv(profile, baseline))
+    if trace:
+        write_atomically(trace, timeline.to_trace(profile))
+    if html:
+        write_atomically(html, exports.to_html(model.name, profile, baseline))
+    output.notes([*profile.notes, *(baseline.profile.notes if baseline else ())])
+    if as_json:
+        output.document(
+            {"ok": not missed, **exports.to_dict(str(model), profile, baseline), "missed": missed}
+        )
+    elif prints_csv:
+        output.say(exports.to_csv(profile, baseline).replace("\r\n", "\n").removesuffix("\n"))
+    else:
+        profile_text.show(str(model), profile, baseline, [path for path in (csv, trace, html) if path])
+    if max_cycles and profile.host_operators:
+        output.notes(["--max-cycles counts the NPU alone, and this network has host operators too"])
+    for complaint in missed:
+        output.warn(f"missed: {complaint}")
+    if missed:
+        raise typer.Exit(CheckFailed.exit_status)
+
+
+class _Limit(NamedTuple):
+    option: str
+    figure: str
+    unit: str
+    most: int
+
+    def is_missed(self, profile: "Profile") -> bool:
+        return bool(getattr(profile, self.figure) > self.most)
+
+    def complaint(self, profile: "Profile") -> str:
+        amount = getattr(profile, self.figure)
+        return f"{amount:,} {self.unit} are {amount - self.most:,} over {self.option} {self.most:,}"
+
+
+def _limits(cycles: str | None, sram: str | None) -> list[_Limit]:
+    from simulator.config.settings import Setting
+    from simulator.config.values import Bytes, Cycles
+
+    asked = (
+        ("--max-cycles", "cycles", "cycles", cycles, Cycles),
+        ("--max-sram", "sram_bytes", "bytes of SRAM", sram, Bytes),
+    )
+    limits = []
+    for option, figure, unit, text, kind in asked:
+        if text is not None:
+            as_printed = re.fullmatch(r"\d{1,3}(,\d{3})+", text)
+            setting = Setting(option, text.replace(",", "") if as_printed else text, "the limit")
+            limits.append(_Limit(option, figure, unit, setting.read(kind(0, 1 << 50))))
+    return limits
+
+
+@dataclass(frozen=True)
+class _Profiler:
+    """Holds the options for a source network, which is compiled first."""
+
+    optimise: options.Goal
+    sram: str | None
+    input_shapes: "InputShapes | None"
+
+    def __call__(self, loaded: "Loaded", config: "Config") -> "Profile":
+        from macloom import loading
+        from macloom.profiling import Profile
+        from macloom.program import build, open_program
+
+        if loaded.own_config():
+            program = open_program(loaded, config)
+            if self.sram or self.optimise is options.Goal.SIZE:
+                output.notes(
+                    [f"{loaded.name} is already compiled, so --optimise and --sram do not apply to it"]
+                )
+        else:
+            source = loading.load_source(loaded, self.input_shapes)
+            with output.status("compiling") as progress:
+                program = build(source, config, self.optimise.value, self.sram, progress=progress)
+        output.notes(program.notes)
+        with loading.about(loaded.name):
+            profile = Profile(program)
+            profile.layers  # noqa: B018 (a refusal should name the file)
+        return profile
+
+
+def _baseline(
+    other: str, loaded: "Loaded", config: "Config", target: options.Target, profiler: _Profiler
+) -> "Baseline":
+    from macloom import loading
+    from macloom.profiling.exports import Baseline
+    from simulator.config import presets
+
+    suffix = Path(other).suffix.lower()
+    if other in presets() or suffix in _DESCRIPTIONS or not (suffix or os.path.exists(other)):  # noqa: PTH110
+        described = replace(target, config=other, overrides=None).beside([target.config])
+        return Baseline(other, profiler(loaded, described.resolve(loaded)))
+    second = loading.load(other)
+    if own := second.own_config():
+        records_its_own = getattr(second.content, "config", None) is not None
+        try:
+            config = own if records_its_own and not (target.config or target.overrides) else config
+            loading.config_to_run(second, config)
+        except Error:
+            output.notes([f"{other} is compiled for another NPU, so it is timed on {own.name}"])
+            config = own
+    return Baseline(other, profiler(second, config))

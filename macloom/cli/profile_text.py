@@ -1,0 +1,115 @@
+"""A profile on the terminal."""
+
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from macloom.cli import costs, output
+from macloom.profiling.advice import PORTS, memory_name
+from macloom.profiling.comparison import difference, pair_layers
+from macloom.profiling.exports import Baseline
+from macloom.profiling.profile import LayerProfile, Profile
+
+_ROOM_FOR_NAMES = 170  # columns
+
+
+def show(name: str, profile: Profile, baseline: Baseline | None, written: Sequence[Path]) -> None:
+    program = profile._compiled
+    lines = [("model", name), *costs.rows(program, costs.of(program, profile))]
+    if baseline:
+        other = baseline.profile.config.name
+        lines.append(("against", other if baseline.name == other else f"{baseline.name} on {other}"))
+    output.facts([*lines, *(("wrote", path) for path in written)])
+    if baseline:
+        _table(_compared_layers(profile, baseline.profile))
+        _table(_compared_totals(profile, baseline.profile))
+    elif profile.layers:
+        _table([_identity(layer) | _figures(layer, profile) for layer in profile.layers])
+        ports = " and ".join(f"{port} is the {memory_name(profile.config, port)}" for port in PORTS)
+        output.say(f"Reads and writes are in beats, where {ports}. SRAM is the most bytes that are live.")
+        _table([{"PMU counter": name, "total": count} for name, count in profile.counters.items()])
+    if profile.host_operators:
+        output.say("\nHost operators are not timed: what these take comes on top.")
+        costs.show_host_operators(profile.host_operators)
+    if profile.cycles:
+        _show_advice(profile)
+
+
+def _table(rows: Sequence[Mapping[str, object]]) -> None:
+    if rows:
+        output.say()
+        output.table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _identity(layer: LayerProfile) -> dict[str, object]:
+    has_room = not sys.stdout.isatty() or shutil.get_terminal_size().columns >= _ROOM_FOR_NAMES
+    cells: dict[str, object] = {"#": layer.number, "operator": output.tail(layer.op)}
+    return cells | {"name": output.tail(layer.name)} if has_room else cells
+
+
+def _figures(layer: LayerProfile, profile: Profile) -> dict[str, object]:
+    beats = {
+        "axi0 rd": layer.axi0_read_beats,
+        "axi0 wr": layer.axi0_write_beats,
+        "axi1 rd": layer.axi1_read_beats,
+    }
+    if profile.counters["AXI1_WR_DATA_BEAT_WRITTEN"]:
+        beats["axi1 wr"] = layer.axi1_write_beats
+    shares = {"share": output.Percent(layer.share), "MAC use": output.Percent(layer.utilisation)}
+    return {"cycles": layer.cycles, **shares, **beats, "SRAM": layer.live_sram_bytes, "bound by": layer.bound}
+
+
+def _compared_layers(profile: Profile, other: Profile) -> list[dict[str, object]]:
+    rows = []
+    for pair in pair_layers(profile, other):
+        either = pair.layer or pair.other
+        assert either
+        cycles, sram, bound = (
+            [getattr(side, figure, "") for side in pair] for figure in ("cycles", "live_sram_bytes", "bound")
+        )
+        cells = {
+            "cycles": cycles[0],
+            "against": cycles[1],
+            "change": _change(pair.difference),
+            "SRAM": sram[0],
+            "its SRAM": sram[1],
+            "bound by": bound[0] if bound[0] == bound[1] else " / ".join(each or "-" for each in bound),
+        }
+        rows.append(_identity(either) | cells)
+    return rows
+
+
+def _compared_totals(profile: Profile, other: Profile) -> list[dict[str, object]]:
+    mine, theirs = (
+        each.counters
+        | {
+            "SRAM bytes": each.sram_bytes,
+            "flash bytes": each.flash_bytes,
+            "host operators, not timed": len(each.host_operators),
+        }
+        for each in (profile, other)
+    )
+    return [
+        {
+            "total": name,
+            "this": amount,
+            "against": theirs[name],
+            "change": _change(difference(amount, theirs[name])),
+        }
+        for name, amount in mine.items()
+    ]
+
+
+def _change(value: float | None) -> object:
+    return "" if value is None else output.Change(value)
+
+
+def _show_advice(profile: Profile) -> None:
+    if not profile.advice:
+        output.say("\nNo one change to the memories or the units saves 1%; `macloom sweep` tries other NPUs.")
+        return
+    output.say("\nWhat would help most, each measured by timing the same commands again:")
+    width = max(len(str(advice)) for advice in profile.advice)
+    for advice in profile.advice:
+        output.say(f"  {advice!s:{width}}   {advice.options}")

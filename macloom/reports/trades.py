@@ -1,0 +1,71 @@
+"""Points that trade one cost for another: which are worth having, and their plots."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+_WIDTH, _HEIGHT = 60, 12
+
+
+class Column(NamedTuple):
+    key: str
+    title: str
+    better: Literal["less", "more"] | None = None  # numbers have this, and can be plotted
+    names_row: bool = False
+
+
+def on_front(points: Sequence[tuple[float, ...]]) -> list[bool]:
+    """For each point, whether no other costs less in some way and no more in any."""
+    front: list[tuple[float, ...]] = []
+    for point in sorted(set(points)):  # whatever beats a point sorts before it
+        if not any(all(theirs <= mine for theirs, mine in zip(other, point, strict=True)) for other in front):
+            front.append(point)
+    kept = set(front)
+    return [point in kept for point in points]
+
+
+def to_html(
+    title: str,
+    tiles: Sequence[tuple[str, str]],
+    columns: Sequence[Column],
+    rows: Sequence[Mapping[str, object]],
+    *,
+    across: str,
+    up: str,
+) -> str:
+    """Each value under the key `model` has a colour and a front of its own."""
+    from macloom.reports.page import page
+
+    described = [column._asdict() for column in columns]
+    return page(
+        title, {"tiles": tiles, "columns": described, "rows": rows, "across": across, "up": up}, "trade.js"
+    )
+
+
+def staircase(points: Sequence[tuple[int, int]], x_name: str, y_name: str) -> str:
+    """A front whose y falls as x rises. Between two points, the one on the left is the best to be had."""
+    xs, ys = zip(*points, strict=True)
+    columns, rows = _spread(xs, _WIDTH), _spread([-y for y in ys], _HEIGHT)
+    grid = [[" "] * _WIDTH for _ in range(max(rows) + 1)]
+    for column, row, end in zip(columns, rows, [*columns[1:], _WIDTH], strict=True):
+        grid[row][column:end] = "." * (end - column)
+    for column, row in zip(columns, rows, strict=True):
+        grid[row][column] = "o"
+    labels = {row: f"{y:,}" for row, y in zip(rows, ys, strict=True)} | {0: f"{ys[0]:,}"}
+    margin = max(len(y_name), *map(len, labels.values()))
+    first, last = f"{xs[0]:,}", f"{xs[-1]:,}" if len(xs) > 1 else ""
+    return "\n".join(
+        [
+            f"{y_name:>{margin}}",
+            *(
+                f"{labels.get(row, ''):>{margin}} |{''.join(cells).rstrip()}"
+                for row, cells in enumerate(grid)
+            ),
+            f"{'':{margin}} +{'-' * _WIDTH}",
+            f"{'':{margin}}  {first}{x_name:^{_WIDTH - len(first) - len(last)}}{last}".rstrip(),
+        ]
+    )
+
+
+def _spread(values: Sequence[int], cells: int) -> list[int]:
+    low, span = min(values), max(values) - min(values) or 1
+    return [round((value - low) / span * (cells - 1)) for value in values]

@@ -1,0 +1,163 @@
+"""From `--vary` to points, and what each point has to be compiled for."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import product
+
+import macloom
+from macloom.loading import InputShapes
+from simulator import limits
+from simulator.config import Config, load_config, parse_bytes, to_dict
+from simulator.config.schema import KEYS
+from simulator.config.settings import Setting, known_key
+from simulator.config.values import NULL_WORDS, Choice, fold
+from simulator.errors import Error, nearest
+
+Axes = Mapping[str, Sequence[str]]
+Describe = Callable[["Model", str | None], Config]  # the description that a name gives, or the default one
+
+_OWN_KEYS = {"config": "config", "optimise": "optimise", "optimize": "optimise", "sram": "sram"}
+_PORT_SPEEDS = (
+    "bytes_per_cycle",
+    "read_latency",
+    "write_latency",
+    "max_",
+    "beat_",
+    "burst_",
+    "window",
+    "pause",
+)
+# These decide how long commands take, and never whether they are valid or fit.
+_TIMING_KEYS = (
+    *(f"{port}.{key}" for port in ("axi0", "axi1") for key in _PORT_SPEEDS),
+    *("npu.clock", "npu.max_", "npu.throughput.", "npu.buffers.", "npu.delays.", "name", "description"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    content: bytes = field(repr=False)
+    input_shapes: InputShapes | None
+    compiled_for: Config | None
+
+    def own_config(self) -> Config | None:
+        return self.compiled_for
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest(hashlib.sha256(self.content).hexdigest(), self.input_shapes)
+
+
+@dataclass(frozen=True)
+class Build:
+    """All that decides a compiled program. A worker needs nothing else, so it needs no files."""
+
+    model: Model
+    config: Config
+    optimise: str
+    sram: int | None
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest(self.model.digest, _hardware(self.config), self.optimise, self.sram)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    model: Model
+    values: Mapping[str, str]  # as they were typed
+    config: Config | None = None  # what it is timed on
+    build: Build | None = None
+    objection: str = ""  # why there is no such design
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal where results must be equal, whatever the files' names and the spelling of the values."""
+        if self.build and self.config:
+            return _digest(macloom.__version__, self.build.digest, _hardware(self.config))
+        return _digest(self.model.digest, self.objection)
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: Axes
+    describe: Describe
+    optimise: str = "speed"
+    sram: str | None = None
+    retune: bool = False  # schedule for each point's own timing, too
+
+    def points(self, models: Sequence[Model]) -> list[Point]:
+        """The last axis changes fastest."""
+        limits.SWEEP_POINTS.check(len(models) * math.prod(map(len, self.axes.values())), "this sweep")
+        describe = cache(self.describe)
+        combinations = [dict(zip(self.axes, values, strict=True)) for values in product(*self.axes.values())]
+        return [
+            self._point(model, values, describe(model, values.get("config")))
+            for model in models
+            for values in combinations
+        ]
+
+    def _point(self, model: Model, values: Mapping[str, str], base: Config) -> Point:
+        optimise, sram = _compile_options(
+            values.get("optimise", self.optimise), values.get("sram", self.sram)
+        )
+        overrides = {key: value for key, value in values.items() if key not in _OWN_KEYS}
+        retunes = self.retune and not model.compiled_for
+        structure = {
+            key: value for key, value in overrides.items() if retunes or not key.startswith(_TIMING_KEYS)
+        }
+        try:
+            config = load_config(base, overrides)
+            return Point(model, values, config, Build(model, load_config(base, structure), optimise, sram))
+        except Error as error:
+            return Point(model, values, objection=str(error).removeprefix("override: "))
+
+
+def read_axes(pairs: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    """From (key, values with commas between). A key that is given twice has the values of both."""
+    axes: dict[str, list[str]] = {}
+    for written, text in pairs:
+        key, values = _axis_key(written), _split(text)
+        if not values:
+            raise Error(f"--vary {written} has no values; give some, as in axi1.bytes_per_cycle=0.5,1,2")
+        axes[key] = list(dict.fromkeys([*axes.get(key, ()), *values]))
+    return axes
+
+
+def _axis_key(written: str) -> str:
+    if fold(written) in _OWN_KEYS:
+        return _OWN_KEYS[fold(written)]
+    if fold(written) not in KEYS and (guess := nearest(written[:80], [*KEYS, *_OWN_KEYS])) in _OWN_KEYS:
+        raise Error(f"--vary: there is no key {written[:80]!r}. Did you mean {guess}?")
+    if (key := known_key(written, "--vary")) not in KEYS:
+        example = next((each for each in KEYS if each.startswith(key)), "config")
+        raise Error(
+            f"--vary: {key} holds no single value. Vary a key such as {example}, or presets with config="
+        )
+    return key
+
+
+def _split(text: str) -> list[str]:
+    """At commas, except those of a micro-block written as [2,2,8]."""
+    values = [value.strip() for value in re.findall(r"(?:\[[^\]]*\]|[^,])+", text)]
+    return [value for value in values if value]
+
+
+def _compile_options(optimise: str, sram: str | None) -> tuple[str, int | None]:
+    goal: str = Setting("optimise", optimise, "--vary").read(Choice("speed", "size"))
+    is_unlimited = sram is None or sram.lower() in (*NULL_WORDS, "unlimited")
+    return goal, None if is_unlimited else parse_bytes(str(sram), "the SRAM budget")
+
+
+def _hardware(config: Config) -> object:
+    return to_dict(config) | {"name": "", "description": ""}
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,112 @@
+"""A sweep's results as a table, with its Pareto front and its plot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from macloom.cycles import COUNTERS, Totals
+from macloom.reports import trades
+from macloom.reports.trades import Column
+from macloom.sweeping.points import Axes, Point
+from macloom.sweeping.work import FIGURES, Outcome, Status
+from simulator.config.schema import values_of
+
+Row = dict[str, Any]
+
+_RESULTS = ("status", "pareto", "cycles", "seconds", "utilisation", "macs_per_cycle", *FIGURES, "reason")
+_COSTS = ("seconds", "sram_bytes", "macs_per_cycle", "host_operators")
+# More of these is a cheaper design, where more of anything else is a dearer one.
+_SLOWNESSES = ("_latency", "_cycles", ".pause", ".command", ".kernel", ".job", ".block", ".pipeline", ".bus")
+
+
+def columns(axes: Iterable[str]) -> list[str]:
+    return ["model", *axes, *_RESULTS]
+
+
+def row(point: Point, outcome: Outcome) -> Row:
+    cells: Row = dict.fromkeys(columns(point.values))
+    cells |= {
+        "model": point.model.name,
+        **point.values,
+        "status": outcome.status.value,
+        "reason": outcome.reason,
+    }
+    if outcome.status is Status.OK:
+        assert point.config and point.config.npu
+        totals = Totals(
+            point.config, outcome.figures["macs"], {name: outcome.figures[name] for name in COUNTERS}
+        )
+        cells |= {"cycles": totals.cycles, "seconds": totals.seconds, "utilisation": totals.utilisation}
+        cells |= {"macs_per_cycle": point.config.npu.macs, **outcome.figures}
+    return cells
+
+
+def table(points: Sequence[Point], outcomes: Mapping[str, Outcome]) -> list[Row]:
+    """Host operators count as a cost, as a design that leaves work to the host would otherwise seem fast."""
+    rows = [row(point, outcomes[point.digest]) | {"pareto": False} for point in points]
+    rivals: dict[str, list[Row]] = defaultdict(list)
+    for each in rows:
+        if each["status"] == Status.OK:
+            rivals[each["model"]].append(each)
+    for group in rivals.values():
+        front = trades.on_front([tuple(each[cost] for cost in _COSTS) for each in group])
+        for each, is_on_front in zip(group, front, strict=True):
+            each["pareto"] = is_on_front
+    return rows
+
+
+def to_html(points: Sequence[Point], rows: Sequence[Row], axes: Axes) -> str:
+    shown = [each | _numbers(point) | _readable(each) for point, each in zip(points, rows, strict=True)]
+    varied = [
+        Column(key, key, "more" if key.endswith(_SLOWNESSES) else "less", names_row=True)
+        if any(isinstance(each[key], int | float) for each in shown)
+        else Column(key, key, names_row=True)
+        for key in axes
+    ]
+    measured = [
+        Column("cycles", "cycles", "less"),
+        Column("milliseconds", "milliseconds", "less"),
+        Column("sram_bytes", "SRAM bytes", "less"),
+        Column("macs_per_cycle", "MACs per cycle", "less"),
+        Column("flash_bytes", "flash bytes", "less"),
+        Column("utilisation", "MAC use, %", "more"),
+        Column("host_operators", "host operators", "less"),
+    ]
+    timed = [each for each in shown if each["status"] == Status.OK]
+    choices = ["macs_per_cycle", *(column.key for column in varied if column.better), "sram_bytes"]
+    across = max(choices, key=lambda key: len({each[key] for each in timed}) > 1)
+    tiles = [
+        ("points", len(rows)),
+        ("timed", len(timed)),
+        ("on the front", sum(each["pareto"] for each in rows)),
+    ]
+    listed = [
+        Column("model", "model", names_row=True),
+        *varied,
+        *measured,
+        Column("pareto", "front"),
+        Column("reason", "reason"),
+    ]
+    return trades.to_html(
+        "Sweep of " + ", ".join(dict.fromkeys(point.model.name for point in points)),
+        [(label, f"{count:,}") for label, count in tiles],
+        listed,
+        [{column.key: each.get(column.key) for column in listed} for each in shown],
+        across=across,
+        up="milliseconds",
+    )
+
+
+def _numbers(point: Point) -> Row:
+    """The varied values that are numbers, with their units applied."""
+    if not (point.config and point.build):
+        return {}
+    values = values_of(point.config) | {"sram": point.build.sram}
+    return {key: values[key] for key in point.values if type(values.get(key)) in (int, float)}
+
+
+def _readable(cells: Row) -> Row:
+    if cells["status"] != Status.OK:
+        return {"pareto": ""}
+    scaled = {"milliseconds": cells["seconds"] * 1000, "utilisation": cells["utilisation"] * 100}
+    return scaled | {"pareto": "yes" if cells["pareto"] else ""}

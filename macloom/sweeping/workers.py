@@ -1,0 +1,97 @@
+"""Where a sweep's work runs: in this process, in local ones, or on a Dask cluster."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import macloom
+from simulator.errors import Error
+
+
+class Workers(NamedTuple):
+    submit: Callable[..., Future[Any]]  # as an Executor's
+    count: Callable[[], int]  # how many tasks can run at once, now
+
+
+@contextmanager
+def local(jobs: int) -> Iterator[Workers]:
+    if jobs == 1:
+        yield Workers(_run_here, lambda: 1)
+        return
+    others = set(multiprocessing.active_children())
+    # A forked child would inherit locks that the progress bar's thread holds.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent)
+    try:
+        yield Workers(pool.submit, lambda: jobs)
+    finally:
+        for child in set(multiprocessing.active_children()) - others:  # or Ctrl-C waits for a compilation
+            child.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def on_dask(address: str, say: Callable[[str], None]) -> Iterator[Workers]:
+    """The scheduler itself hands a lost worker's tasks to the others."""
+    try:
+        import distributed
+    except ImportError:
+        raise Error(
+            "--scheduler needs Dask: install macloom with its `dask` extra, or `pip install distributed`"
+        ) from None
+    if not address.strip():  # Dask would start a cluster of its own
+        raise Error("--scheduler takes the address of a running Dask scheduler, such as tcp://HOST:8786")
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Error(
+            f"cannot reach a Dask scheduler at {address}: {error}. Is `dask scheduler` running there?"
+        ) from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Sending large graph"
+        )  # a network travels with its task, on purpose
+        if not client.nthreads():
+            say(f"waiting for a worker: start one with `dask worker {address}`")
+            client.wait_for_workers(1)
+        _require_this_release(client)
+        executor = client.get_executor(pure=False)
+        yield Workers(executor.submit, lambda: max(sum(client.nthreads().values()), 1))
+
+
+def _require_this_release(client: Any) -> None:
+    """Another release would give other figures under the same keys."""
+    for worker, version in client.run(metadata.version, "macloom", on_error="return").items():
+        if version != macloom.__version__ and not isinstance(version, OSError):
+            found = f"macloom {version}" if isinstance(version, str) else "no macloom"
+            raise Error(
+                f"the Dask worker {worker} has {found}; "
+                f"install macloom {macloom.__version__} on the scheduler and on every worker"
+            )
+
+
+def _run_here(work: Callable[..., Any], *arguments: object) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(work(*arguments))
+    return future
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
