@@ -63,10 +63,16 @@ class Cutter:
 
     def _stripes(self, group: Group, room: int) -> Iterator[Box]:
         assert group.cascade is not None
-        resident = self.buffering.resident(group, self.plan.storage, room)[1]
+        steps, paces = (
+            {position: self.timeline.step(position) for position in group.positions},
+            group.cascade.paces,
+        )
+        places = {position: self._storages(step) for position, step in steps.items()}
+        costs = (self.buffering.striped(steps[p], places[p], paces[p].rate) for p in group.positions)
+        resident = self.buffering.resident(costs, room)[1]
         for position, rows in group.cascade.stripes(group.start):
-            step, pace = self.timeline.step(position), group.cascade.paces[position]
-            storages, region = self._storages(step), self._region(step in resident)
+            step, pace, storages = steps[position], paces[position], places[position]
+            region = self._region(step in resident)
             cycles, blocking = self.costs.best(step, storages, region, pace.rate)
             op = ScheduledOp(step, rows, range(step.output.shape.depth), storages, blocking)
             if len(rows) < min(pace.rate, pace.height) or not self._suits(op):

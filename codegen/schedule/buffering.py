@@ -1,20 +1,27 @@
 """Whether weights are read from the constants or copied to SRAM first, and in what slices."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from codegen.schedule.costs import Costs
-from codegen.schedule.groups import Group
-from codegen.schedule.timeline import Timeline
-from codegen.scheduled import Buffer, Step, Storage
+from codegen.scheduled import Step, Storage
 from simulator.isa.ops import ARENA_REGION, BRICK_DEPTH, CONSTANTS_REGION
 
 COMMAND_BYTES = 96  # of a typical operation and its DMA, fetched like the weights
 _SLICE_DEPTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _EXPOSED = 0.2  # of a load or a computation that could hide behind the other, the part that does not
 
-StorageOf = Callable[[Buffer], Storage]
+
+class Striped(NamedTuple):
+    """What one step adds to a cascade."""
+
+    step: Step
+    cycles: float  # if its weights stay in the constants
+    commands: int  # bytes
+    weights: int
+    gain: float  # cycles saved for each byte of weights, if they are kept in SRAM
 
 
 class Slicing(NamedTuple):
@@ -24,8 +31,8 @@ class Slicing(NamedTuple):
 
 
 class Buffering:
-    def __init__(self, timeline: Timeline, costs: Costs, region: int) -> None:
-        self.timeline, self.costs, self.region = timeline, costs, region
+    def __init__(self, costs: Costs, region: int) -> None:
+        self.costs, self.region = costs, region
         placement = costs.config.placement
         self.useful = placement.constants != (placement.arena if region == ARENA_REGION else placement.cache)
         self.per_byte = (costs.load_cycles(1 << 20, region) - costs.load_cycles(1, region)) / (1 << 20)
@@ -35,14 +42,8 @@ class Buffering:
         depth = min(step.output.shape.depth, 4 * BRICK_DEPTH)
         return self.costs.weight_bytes(step, depth) * 2 if self.useful else 0
 
-    def group_cycles(self, group: Group, storage: StorageOf, room: int) -> float:
-        """A quick estimate, which knows nothing of the groups around it."""
-        step = self.timeline.steps[group.start]
-        if step is None:
-            return 0.0
-        if group.cascade:
-            return self.resident(group, storage, room)[0]
-        storages = tuple(storage(access.buffer) for access in step.accesses)
+    def whole_cycles(self, step: Step, storages: tuple[Storage, ...], room: int) -> float:
+        """A quick estimate, which knows nothing of the steps around it."""
         direct = self.costs.total(step, storages, CONSTANTS_REGION)
         depths = self._depths(step, room)
         if not depths:
@@ -50,22 +51,18 @@ class Buffering:
         computing = self.costs.total(step, storages, self.region, depth=depths[0])
         return min(direct, _overlapped(computing, self.costs.weight_bytes(step) * self.per_byte))
 
-    def resident(self, group: Group, storage: StorageOf, room: int) -> tuple[float, set[Step]]:
+    def striped(self, step: Step, storages: tuple[Storage, ...], rows: int) -> Striped:
+        direct = self.costs.total(step, storages, CONSTANTS_REGION, rows)
+        size, gain = self.costs.weight_bytes(step), 0.0
+        if self.useful and size and math.isfinite(direct):
+            gain = (direct - self.costs.total(step, storages, self.region, rows)) / size - self.per_byte / 2
+        return Striped(step, direct, COMMAND_BYTES * math.ceil(step.output.shape.height / rows), size, gain)
+
+    def resident(self, steps: Iterable[Striped], room: int) -> tuple[float, set[Step]]:
         """A cascade's cycles, and the steps whose weights stay in SRAM: those that gain most for a byte."""
-        assert group.cascade is not None
-        cycles, fetched, gains = 0.0, 0.0, []
-        for position in group.positions:
-            step, pace = self.timeline.step(position), group.cascade.paces[position]
-            storages = tuple(storage(access.buffer) for access in step.accesses)
-            direct = self.costs.total(step, storages, CONSTANTS_REGION, pace.rate)
-            cycles += direct
-            fetched += COMMAND_BYTES * math.ceil(pace.height / pace.rate)
-            size = self.costs.weight_bytes(step)
-            if self.useful and 0 < size <= room and math.isfinite(direct):
-                gain = direct - self.costs.total(step, storages, self.region, pace.rate)
-                gains.append(((gain - size * self.per_byte / 2) / size, size, step))
-        kept = set()
-        for gain, size, step in sorted(gains, key=lambda entry: -entry[0]):
+        cycles, fetched, kept = 0.0, 0, set()
+        for step, direct, commands, size, gain in sorted(steps, key=attrgetter("gain"), reverse=True):
+            cycles, fetched = cycles + direct, fetched + commands
             if gain > 0 and size <= room:
                 cycles, room = cycles - gain * size, room - size
                 kept.add(step)

@@ -32,7 +32,7 @@ class Finalist:
     @cached_property
     def code(self) -> dict[Stage, Code]:
         timeline, npu = self.plan.timeline, self.costs.npu
-        buffering = Buffering(timeline, self.costs, self.plan.homes.sram_region)
+        buffering = Buffering(self.costs, self.plan.homes.sram_region)
         code = {}
         for stage, groups in groupby(self.plan.groups, lambda group: timeline.stages[group.start]):
             if stage.steps:

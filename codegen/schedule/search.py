@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from codegen.schedule import grouping, layouts
+from codegen.schedule import layouts
 from codegen.schedule.buffering import Buffering
 from codegen.schedule.cascade import Cascade
 from codegen.schedule.costs import Costs
 from codegen.schedule.finalist import Finalist
+from codegen.schedule.grouping import Grouper, least_memory
 from codegen.schedule.groups import Group, Groups, Homes
 from codegen.schedule.order import timelines
 from codegen.schedule.plan import Plan, allocate
@@ -29,7 +30,7 @@ _NEGLIGIBLE = 1.003  # fewer cycles by less than this do not justify more SRAM
 
 class _Candidate(NamedTuple):
     estimate: float
-    groups: Groups
+    grouper: Grouper
     chosen: list[Group]
     target: int
 
@@ -42,7 +43,7 @@ class Search:
         self._cascades: dict[Timeline, dict[int, list[Cascade]]] = {
             timeline: {} for timeline in self.timelines
         }
-        self._groups: dict[tuple[Timeline, Homes], Groups] = {}
+        self._groupers: dict[tuple[Timeline, Homes], Grouper] = {}
 
     def smallest(self) -> Finalist:
         """With a cache, that leaves it empty and makes the arena as small as it can be."""
@@ -52,8 +53,8 @@ class Search:
     @cached_property
     def leanest(self) -> Plan:
         self.progress("finding the least memory")
-        options = [self.groups(timeline, Homes()) for timeline in self.timelines]
-        floors = [grouping.least_memory(groups) for groups in options]
+        options = [self._grouper(timeline, Homes()) for timeline in self.timelines]
+        floors = [least_memory(grouper.groups) for grouper in options]
         best: Plan | None = None
         targets = [(int(floor * slack), i) for i, floor in enumerate(floors) for slack in _SLACKS]
         for target, index in sorted(targets):
@@ -68,8 +69,8 @@ class Search:
     @cached_property
     def plain(self) -> Plan:
         """No stripes, and no padding."""
-        groups = self.groups(self.timelines[0], Homes())
-        return self._plan(_Candidate(0, groups, groups.singles, 0))
+        grouper = self._grouper(self.timelines[0], Homes())
+        return self._plan(_Candidate(0, grouper, grouper.groups.singles, 0))
 
     def within(self, budget: int) -> Finalist | None:
         """The fastest schedule whose SRAM is at most `budget`."""
@@ -97,10 +98,11 @@ class Search:
                 break
         return self._winner(finalists)
 
-    def groups(self, timeline: Timeline, homes: Homes) -> Groups:
-        if (timeline, homes) not in self._groups:
-            self._groups[timeline, homes] = Groups(timeline, homes, self._cascades[timeline])
-        return self._groups[timeline, homes]
+    def _grouper(self, timeline: Timeline, homes: Homes) -> Grouper:
+        if (timeline, homes) not in self._groupers:
+            groups = Groups(timeline, homes, self._cascades[timeline])
+            self._groupers[timeline, homes] = Grouper(groups, Buffering(self.costs, homes.sram_region))
+        return self._groupers[timeline, homes]
 
     def _plans(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[Plan]:
         """The most promising ones that fit."""
@@ -112,7 +114,7 @@ class Search:
                 plans and candidate.estimate > candidates[0].estimate * _HOPELESS
             ):
                 break
-            shape = candidate.groups, tuple((g.stop, g.cascade and g.cascade.rate) for g in candidate.chosen)
+            shape = candidate.grouper, tuple((g.stop, g.cascade and g.cascade.rate) for g in candidate.chosen)
             if shape not in seen and (plan := self._fitted(candidate, budget)):
                 seen.add(shape)
                 plans.append(plan)
@@ -121,12 +123,15 @@ class Search:
     def _candidates(self, budget: int, shares: tuple[float, ...]) -> Iterator[_Candidate]:
         for timeline in self.timelines:
             for homes in self._homes(timeline, budget):
+                grouper = self._grouper(timeline, homes)
                 for share in shares[::2] if self.has_cache else shares:
                     self.progress(f"grouping within {int(budget * share):,} bytes")
-                    candidate = self._candidate(self.groups(timeline, homes), int(budget * share), budget)
+                    candidate = self._candidate(grouper, int(budget * share), budget)
                     if candidate is None:
                         break
                     yield candidate
+                if not any(grouper.pressed(budget, budget)):  # nothing gains by leaving the cache
+                    break
 
     def _homes(self, timeline: Timeline, budget: int) -> list[Homes]:
         if not self.has_cache:
@@ -136,13 +141,13 @@ class Search:
         largest = {max((size for size in sizes if size <= limit), default=0) for limit in limits}
         return [Homes(CACHE_REGION, size) for size in sorted(largest, reverse=True)]
 
-    def _candidate(self, groups: Groups, target: int, budget: int) -> _Candidate | None:
-        buffering = Buffering(groups.timeline, self.costs, groups.homes.sram_region)
-        found = grouping.fastest(groups, buffering, target, budget)
-        return found and _Candidate(found[0], groups, found[1], target)
+    def _candidate(self, grouper: Grouper, target: int, budget: int) -> _Candidate | None:
+        found = grouper.fastest(target, budget)
+        return found and _Candidate(found[0], grouper, found[1], target)
 
     def _plan(self, candidate: _Candidate) -> Plan:
-        _, groups, chosen, target = candidate
+        _, grouper, chosen, target = candidate
+        groups = grouper.groups
         return allocate(groups, chosen, layouts.tuned(groups, chosen, self.costs, target))
 
     def _fitted(self, first: _Candidate, budget: int) -> Plan | None:
@@ -155,7 +160,7 @@ class Search:
             if plan.sram <= budget:
                 return plan
             target = min(candidate.target, plan.bound) - (plan.sram - budget) * attempt // 2
-            candidate = self._candidate(first.groups, target, budget)
+            candidate = self._candidate(first.grouper, target, budget)
         return None
 
     def _timed(self, finalist: Finalist) -> int:
