@@ -165,8 +165,8 @@ def _locations(tensors: list[Tensor], offsets: dict[Tensor, int]) -> tuple[Locat
 
 
 def _origins(code: Code) -> Iterator[Origin]:
-    for item, live in zip(code.section.items, code.section.live, strict=True):
-        yield Origin(item.step.layers, None if isinstance(item, Load) else _written(item), live)
+    for item in code.section.items:
+        yield Origin(item.step.layers, None if isinstance(item, Load) else _written(item))
 
 
 def _written(op: ScheduledOp) -> Written | None:

@@ -30,7 +30,6 @@ class Origin(NamedTuple):
 
     layers: tuple[Layer, ...]
     written: Written | None = None  # None for DMAs and for the temporaries of a decomposed operator
-    live_bytes: int = 0  # of SRAM, while it runs
 
 
 @dataclass(frozen=True)

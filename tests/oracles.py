@@ -78,7 +78,7 @@ def vela_options(preset):
     system, memory = (
         ("Ethos_U55_High_End_Embedded", "Shared_Sram")
         if "u55" in preset
-        else ("Ethos_U65_High_End", "Dedicated_Sram")
+        else ("Ethos_U65_High_End", "Dedicated_Sram_384KB")
     )
     return [
         f"--accelerator-config=ethos-{preset}",

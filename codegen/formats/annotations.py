@@ -34,7 +34,7 @@ def encode(program: Program) -> bytes:
         "cache_bytes": program.cache_bytes,
         "operators": [numbered(*node.layers) for node in program.module.main.nodes],
         "sections": [
-            [(numbered(*origin.layers), origin.written, origin.live_bytes) for origin in section.origins]
+            [(numbered(*origin.layers), origin.written) for origin in section.origins]
             for section in program.sections
         ],
         "host": [
@@ -74,8 +74,8 @@ def _apply(document: dict[str, Any], program: Program) -> None:
     npu_nodes = [node for node in program.module.nodes() if node.op == NPU_OPERATOR]
     for node, entries in zip(npu_nodes, document["sections"], strict=True):
         origins = tuple(
-            Origin(tuple(layers[number] for number in numbers), _written(written), _is(int, live))
-            for numbers, written, live in entries
+            Origin(tuple(layers[number] for number in numbers), _written(written))
+            for numbers, written in entries
         )
         node.attrs["section"] = replace(section_of(node), origins=origins)
 

@@ -19,8 +19,7 @@ _MARGIN = 0.1  # of a kernel's estimated time, kept clear in case the estimate i
 
 class Section(NamedTuple):
     items: list[ScheduledOp | Load]
-    live: list[int]  # SRAM in use, for each item
-    top: int
+    top: int  # of the weights in SRAM
 
 
 @dataclass
@@ -66,7 +65,6 @@ class Prefetcher:
         self.sram = _Space(cutter.budget, capacity + len(plan.storages))
         self.slots = _Space(shram.TABLE_SLOTS * shram.TABLE_SLOT_BYTES, capacity)
         self.loaded: dict[tuple[int, bool], tuple[int, int]] = {}  # the address, and the last user so far
-        self.weights = np.zeros(len(boxes), np.int64)
         self.top = 0
         self.now = 0.0
         self.kernel_ends = [0.0, 0.0]
@@ -107,14 +105,12 @@ class Prefetcher:
 
     def section(self) -> Section:
         items: list[ScheduledOp | Load] = []
-        indices = []
         for index in range(len(self.boxes)):
             while self.needs and self._serve(self.needs[0], index, items):
                 self.needs.popleft()
             items.append(self.boxes[index].op)
-            indices += [index] * (len(items) - len(indices))
             self._run(index)
-        return Section(items, [self.boxes[i].group.memory + int(self.weights[i]) for i in indices], self.top)
+        return Section(items, self.top)
 
     def _serve(self, need: _Need, index: int, items: list[ScheduledOp | Load]) -> bool:
         """Deal with `need` before box `index`, if that is due or costs nothing."""
@@ -186,7 +182,6 @@ class Prefetcher:
             (self.slots if need.is_table else self.sram).take(first, last, address, need.length)
         self.loaded[need.source, need.is_table] = address, last
         if not need.is_table:
-            self.weights[first : last + 1] += need.length
             self.top = max(self.top, address + need.length)
         for user in need.users:
             op = self.boxes[user].op
