@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from codegen.formats import tflite
 from codegen.graph.calibration import Calibrator, constant_of, quantisation_of, quantised_weights
 from codegen.graph.ir import Function, Layer, Module, Node, Tensor
+from codegen.graph.printer import render
 from codegen.graph.verifier import verify, verify_node
 from codegen.reference.tflite.quantised import is_quantised, quantise
 from simulator.errors import Error, nearest
@@ -16,6 +17,7 @@ from simulator.files import StrPath, write_atomically
 
 Operand = Tensor | ArrayLike
 Pair = int | tuple[int, int]  # for height and width
+_LISTING = ("SPLIT", "SPLIT_V", "UNPACK", "IF", "WHILE")
 
 
 class GraphBuilder:
@@ -67,6 +69,20 @@ class GraphBuilder:
         tensor.quantisation = quantisation_of(tensor, scale, zero_point, axis)
         return tensor
 
+    def variable(
+        self,
+        shape: Sequence[int],
+        dtype: str = "int8",
+        *,
+        scale: float | None = None,
+        zero_point: int | None = None,
+        name: str = "state",
+    ) -> Tensor:
+        """The state of an LSTM or an SVDF, which lasts from one inference to the next."""
+        tensor = Tensor(name, _type_name(dtype), _shape(shape), is_variable=True)
+        tensor.quantisation = quantisation_of(tensor, scale, zero_point)
+        return tensor
+
     def operator(
         self,
         op: str,
@@ -82,8 +98,9 @@ class GraphBuilder:
     ) -> Any:
         """Any built-in operator, with its operands and options as TFLite's schema has them.
 
-        It gives a tensor, or a list where the operator has several outputs. Operands that are not tensors
-        become constants. `shape` is needed only for an operator that the reference cannot run.
+        It gives a tensor, or a list where the number of outputs can differ from one. Operands that are not
+        tensors become constants. A subgraph, such as the body of a WHILE, is another GraphBuilder. `shape`
+        is needed only for READ_VARIABLE and for an operator that the reference cannot run.
         """
         operands = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs]
         node = Node(op, operands, [], _attributes(op, options))
@@ -101,7 +118,7 @@ class GraphBuilder:
         )
         verify_node(node)
         self._main.nodes.append(node)
-        return node.outputs if op in ("SPLIT", "SPLIT_V", "UNPACK", "TOPK_V2") else node.output
+        return node.outputs if op in _LISTING or len(node.outputs) != 1 else node.output
 
     def conv_2d(
         self, x: Tensor, weights: Operand, bias: Operand | None = None, *, dilation: Pair = 1, **options: Any
@@ -190,6 +207,9 @@ class GraphBuilder:
     def save(self, path: StrPath) -> None:
         write_atomically(path, self.to_bytes())
 
+    def __repr__(self) -> str:
+        return render(_numbered(self._main))
+
     def _single(self, op: str, inputs: Sequence[Operand], **options: Any) -> Tensor:
         tensor: Tensor = self.operator(op, inputs, **options)
         return tensor
@@ -223,9 +243,27 @@ class GraphBuilder:
         return kernel, offsets
 
 
+def main_of(builder: GraphBuilder) -> Function:
+    """What has been built so far. Not a method, since the IR is not public."""
+    return builder._main
+
+
+def _numbered(main: Function) -> Module:
+    """A copy with its subgraphs, and with layers counted as in a file."""
+    found = [main]
+    for function in found:
+        found += [f for node in function.nodes for f in dict.fromkeys(node.functions) if f not in found]
+    module = Module(found).copy()
+    for index, function in enumerate(module.functions[1:], 1):
+        function.name = f"subgraph_{index}"
+    for position, node in enumerate(module.nodes()):
+        node.layers = (node.layers[0]._replace(position=position),)
+    return module
+
+
 def module_of(builder: GraphBuilder) -> Module:
-    """A copy of what has been built. Not a method, since the IR is not public."""
-    module = Module([builder._main]).copy()
+    """A verified copy of what has been built."""
+    module = _numbered(builder._main)
     if not module.main.outputs:
         raise Error("the graph has no output; name one with output()")
     verify(module)
@@ -258,7 +296,11 @@ def _attributes(op: str, options: dict[str, Any]) -> dict[str, Any]:
         raise Error(f"TFLite has no operator '{op}'; did you mean '{nearest(op, known)}'?")
     if "activation" in options:
         options["fused_activation_function"] = options.pop("activation") or "NONE"
+    options = {key: main_of(v) if isinstance(v, GraphBuilder) else v for key, v in options.items()}
     defaults = tflite.TFLITE.defaults(op)
+    for key in defaults:
+        if key.endswith("subgraph") and not isinstance(options.get(key), Function):
+            raise Error(f"{op} needs a GraphBuilder for its option {key}")
     # Where the schema's default is of no use.
     usual = {"stride_h": 1, "stride_w": 1, "beta": 1.0, "output_type": "INT32", "out_type": "INT32"}
     defaults |= {key: value for key, value in usual.items() if key in defaults}

@@ -53,6 +53,11 @@ class Calibrator:
         scale: float | None,
         zero_point: int | None,
     ) -> None:
+        if (models := _dictated_outputs(node)) is not None:
+            node.outputs = [
+                Tensor(f"{name}_{n}", t.dtype, t.dims, t.quantisation) for n, t in enumerate(models)
+            ]
+            return
         source = node.input(_DATA_OPERAND.get(node.op, 0))
         types = _output_types(node, source, dtype)
         names = [name] if len(types) == 1 else [f"{name}_{index}" for index in range(len(types))]
@@ -97,6 +102,8 @@ class Calibrator:
     def _sample(self, tensor: Tensor, real: bool) -> Array:
         if tensor.data is not None:
             return dequantise(tensor, tensor.data) if real else tensor.data
+        if tensor.is_variable:
+            return np.zeros(tensor.shape, np.float32 if real else tensor.numpy_type)
         if tensor not in self._samples:
             limits.TENSOR_BYTES.check(8 * tensor.size, f"tensor '{tensor.name}'")
             if is_quantised(tensor):
@@ -151,6 +158,17 @@ def quantised_weights(values: ArrayLike, x: Tensor, axis: int | None) -> Tensor:
     peaks = np.abs(reals).max(tuple(other for other in range(reals.ndim) if other != axis))
     tensor.quantisation = quantisation_of(tensor, np.where(peaks > 0, peaks, 1) / 127, None, axis or 0)
     return replace(tensor, data=quantise(tensor, reals).astype(dtype))
+
+
+def _dictated_outputs(node: Node) -> list[Tensor] | None:
+    """What the outputs must be like, where there is nothing to choose."""
+    if node.op == "VAR_HANDLE":
+        return [Tensor("handle", "resource", ())]
+    if node.op in ("ASSIGN_VARIABLE", "CALL_ONCE"):
+        return []
+    if node.op in ("IF", "WHILE"):
+        return list(node.attrs["then_subgraph" if node.op == "IF" else "body_subgraph"].outputs)
+    return None
 
 
 def _output_types(node: Node, source: Tensor, dtype: str | None) -> list[str]:

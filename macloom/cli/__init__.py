@@ -24,6 +24,7 @@ COMMANDS = (
     "profile",
     "inspect",
     "sweep",
+    "fuzz",
     "config",
 )
 

@@ -188,13 +188,13 @@ def by_table(node: Node, x: Array) -> Array:
 
 _PLAIN: dict[str, Callable[[Array], Any]] = {
     "CEIL": np.ceil,
-    "COS": np.cos,
+    "COS": in_float32(np.cos),
     "FLOOR": np.floor,
     "LOGICAL_NOT": np.logical_not,
     "NEG": np.negative,
     "ROUND": np.rint,
     "SIGN": np.sign,
-    "SIN": np.sin,
+    "SIN": in_float32(np.sin),
     "SQRT": np.sqrt,
     "SQUARE": np.square,
     "ZEROS_LIKE": np.zeros_like,

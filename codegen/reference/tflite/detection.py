@@ -1,4 +1,4 @@
-"""The end of an SSD network: boxes are decoded from anchors, and those that a better one overlaps are dropped."""
+"""The end of an SSD network: decode boxes from anchors, and drop those that a better one overlaps."""
 
 import struct
 from typing import Any
@@ -32,7 +32,7 @@ def detection_options(node: Node) -> Options:
 
 @operator("custom.TFLite_Detection_PostProcess")
 def detection_postprocess(node: Node, *operands: Array) -> list[Array]:
-    """Boxes, classes, scores and their number. Rows past that number are zero; runtimes leave some unwritten."""
+    """Boxes, classes, scores and their number. Later rows are zero, where runtimes may leave them unwritten."""
     options = detection_options(node)
     offsets, scores, anchors = (
         values if is_float(tensor) else dequantise(tensor, values)

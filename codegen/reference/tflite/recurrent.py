@@ -108,7 +108,7 @@ def lstm(interpreter: Interpreter, node: Node, *operands: Any) -> Array:
 def svdf(
     interpreter: Interpreter, node: Node, x: Array, features: Array, taps: Array, bias: Any, memory: Array
 ) -> Array:
-    """Each filter makes one feature of the input, and weighs its latest values. `rank` filters make a unit."""
+    """Each filter makes one feature of the input and weighs its latest values. `rank` filters make a unit."""
     source, state, output = node.input(0), node.input(4), node.output
     require(is_float(source) == is_float(node.input(1)), "TFLite Micro has no hybrid SVDF")
     check_work(node, (len(x), len(features)), x.shape[1])

@@ -1,0 +1,1 @@
+"""`macloom fuzz`: draw cases, try each, and shrink and save the first that fails."""

@@ -1,0 +1,113 @@
+"""Many cases from one seed. Hypothesis turns random bytes into each, and shrinks the first that fails."""
+
+import contextlib
+import hashlib
+import itertools
+import math
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, settings
+from hypothesis import strategies as st
+from hypothesis.database import InMemoryExampleDatabase
+from hypothesis.errors import HypothesisException
+
+from macloom.fuzzing.case import Case
+from macloom.fuzzing.coverage import Coverage
+from macloom.fuzzing.outcome import Failure, Outcome
+from macloom.fuzzing.trial import attempt
+
+SHRINK_SECONDS = 60.0
+_CASE_BYTES = 4096  # of randomness, which is ample
+_MOST_REPEATS = 1000  # in a row, after which the strategy has nothing new
+
+
+class _TimeIsUp(BaseException):
+    """Passes through Hypothesis, which would take an Exception for one more failure."""
+
+
+@dataclass
+class Campaign:
+    cases: st.SearchStrategy[Case]
+    seed: int
+    trial: Callable[[Case], Outcome] = attempt
+    passed: int = 0  # each with another graph
+    coverage: Coverage = field(default_factory=Coverage)
+    failed: tuple[Case, Failure] | None = None  # the smallest so far
+
+    def __post_init__(self) -> None:
+        self._seen: set[bytes] = set()
+        self._deadline = math.inf
+        self._numbers = itertools.count()
+
+        @settings(
+            database=InMemoryExampleDatabase(),
+            derandomize=False,
+            phases=(Phase.reuse, Phase.shrink),
+            deadline=None,
+            verbosity=Verbosity.quiet,
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(self.cases)
+        def test(case: Case) -> None:
+            (self._try_smaller if self.failed else self._try_new)(case)
+
+        self._test = test
+
+    def run(
+        self,
+        examples: float = math.inf,
+        seconds: float = math.inf,
+        progress: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Until either limit is reached, or a case fails."""
+        end, repeats = time.monotonic() + seconds, 0
+        with _own_home(), contextlib.suppress(Failure):
+            while self.passed < examples and time.monotonic() < end and repeats < _MOST_REPEATS:
+                before, noise = self.passed, random.Random(f"{self.seed}/{next(self._numbers)}")
+                self._test.hypothesis.fuzz_one_input(noise.randbytes(_CASE_BYTES))  # type: ignore[attr-defined]
+                repeats = 0 if self.passed > before else repeats + 1
+                progress()
+
+    def shrink(self, seconds: float = SHRINK_SECONDS) -> None:
+        self._deadline = time.monotonic() + seconds
+        with _own_home(), contextlib.suppress(Failure, HypothesisException, _TimeIsUp):
+            self._test()
+
+    def _try_new(self, case: Case) -> None:
+        if (digest := hashlib.sha256(case.model).digest()) in self._seen:
+            return
+        self._seen.add(digest)
+        try:
+            self.coverage.add(case.module, self.trial(case))
+        except Failure as failure:
+            self.failed = case, failure
+            raise Failure(failure.kind, "") from None
+        self.passed += 1
+
+    def _try_smaller(self, case: Case) -> None:
+        assert self.failed
+        if time.monotonic() > self._deadline:
+            raise _TimeIsUp
+        try:
+            self.trial(case)
+        except Failure as failure:
+            if failure.kind == self.failed[1].kind:
+                if case.size <= self.failed[0].size:
+                    self.failed = case, failure
+                raise Failure(failure.kind, "") from None
+
+
+@contextlib.contextmanager
+def _own_home() -> Iterator[None]:
+    """Hypothesis would leave a cache in the user's folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(None)

@@ -1,0 +1,109 @@
+"""Everything that decides one trial, and the folder that keeps it."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+from hypothesis import strategies as st
+
+from codegen.formats import tflite
+from codegen.graph import Array, Module
+from codegen.graph.printer import render
+from macloom import strategies
+from macloom.datasets import DatasetReader
+from macloom.program import Goal
+from macloom.strategies.networks import GraphStrategy
+from simulator.config import Config, load_config, to_yaml
+from simulator.errors import Error
+from simulator.files import make_folder, read_bytes, write_atomically
+
+FORMAT_VERSION = 1
+Compiler = Literal["macloom", "vela"]
+Oracle = Literal["reference", "tflm"]
+Sample = tuple[Array, ...]  # an array for each input
+_CHOICES = {"optimise": get_args(Goal), "compiler": get_args(Compiler), "oracle": get_args(Oracle)}
+
+
+@dataclass(frozen=True, repr=False)
+class Case:
+    model: bytes
+    config: Config
+    samples: tuple[Sample, ...]  # run one after another, so that state carries over
+    optimise: Goal = "speed"
+    sram: int | None = None
+    compiler: Compiler = "macloom"
+    oracle: Oracle = "reference"
+
+    @cached_property
+    def module(self) -> Module:
+        return tflite.read(self.model)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Operators and elements, by which the smaller of two failures is told."""
+        main = self.module.main
+        return len(main.nodes), sum(tensor.size for tensor in main.tensors())
+
+    def save(self, path: Path, failure: str) -> None:
+        folder, stacks = make_folder(path), io.BytesIO()
+        names = [tensor.name for tensor in self.module.main.inputs]
+        np.savez(
+            stacks,
+            allow_pickle=False,
+            **dict(zip(names, map(np.stack, zip(*self.samples, strict=True)), strict=True)),
+        )
+        settings = {"version": FORMAT_VERSION, "sram": self.sram} | {
+            key: getattr(self, key) for key in _CHOICES
+        }
+        write_atomically(folder / "model.tflite", self.model)
+        write_atomically(folder / "npu.yaml", to_yaml(self.config))
+        write_atomically(folder / "input.npz", stacks.getvalue())
+        write_atomically(folder / "case.json", json.dumps(settings, indent=2) + "\n")
+        write_atomically(folder / "README.txt", f"{REPLAY} .\n\n{failure}\n\n{render(self.module)}")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Case":
+        settings = _settings(folder / "case.json")
+        model = read_bytes(folder / "model.tflite")
+        dataset = DatasetReader(tflite.read(model).main, None).open([folder / "input.npz"])
+        samples = tuple(map(tuple, dataset.samples()))
+        return cls(model, load_config(folder / "npu.yaml"), samples, **settings)  # type: ignore[arg-type]
+
+
+REPLAY = "macloom fuzz --replay"
+
+
+def _settings(path: Path) -> dict[str, object]:
+    try:
+        found = json.loads(read_bytes(path))
+    except (RecursionError, ValueError) as problem:
+        raise Error(f"{path} is not JSON: {problem}") from None
+    if not isinstance(found, dict) or found.get("version") != FORMAT_VERSION:
+        raise Error(
+            f"{path} is not a fuzz case of version {FORMAT_VERSION}; a later one needs a newer macloom"
+        )
+    for key, choices in _CHOICES.items():
+        if found.get(key) not in choices:
+            raise Error(f"{path}: {key} is {found.get(key)!r}; it must be {' or '.join(choices)}")
+    if not isinstance(found.get("sram"), int | None):
+        raise Error(f"{path}: sram is {found['sram']!r}; it must be a number of bytes or null")
+    return {key: found.get(key) for key in ("sram", *_CHOICES)}
+
+
+@st.composite
+def cases(
+    draw: st.DrawFn,
+    compiler: Compiler = "macloom",
+    oracle: Oracle = "reference",
+    graphs: GraphStrategy | None = None,
+) -> Case:
+    config = draw(strategies.descriptions(stock=compiler == "vela"))
+    optimise: Goal = draw(st.sampled_from(("speed", "size", "speed")))
+    graph = draw(strategies.graphs() if graphs is None else graphs)
+    sram = draw(st.none() | strategies.budgets(graph)) if optimise == "speed" else None
+    samples = tuple(draw(strategies.inputs(graph)) for _ in range(2))
+    return Case(graph.to_bytes(), config, samples, optimise, sram, compiler, oracle)

@@ -1,0 +1,73 @@
+"""What a campaign reached, and what it did not."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from codegen.graph import Module
+from codegen.program import Program
+from macloom.fuzzing.outcome import Outcome
+from simulator.isa import commands, payload
+from simulator.isa.commands import Command
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self.operators: Counter[str] = Counter()
+        self.on_npu: Counter[str] = Counter()
+        self.types: Counter[str] = Counter()
+        self.commands: Counter[str] = Counter()
+        self.fields: Counter[str] = Counter()
+        self.deviations: Counter[str] = Counter()
+        self.unchecked: Counter[str] = Counter()
+
+    def add(self, source: Module, outcome: Outcome) -> None:
+        """Each count is of cases."""
+        drawn = Counter(node.op for node in source.main.nodes)
+        self.operators.update(drawn.keys())
+        self.types.update({tensor.dtype for node in source.main.nodes for tensor in node.outputs})
+        self.deviations.update(set(outcome.deviations))
+        self.unchecked.update(set(outcome.unchecked))
+        if outcome.program and outcome.program.sections:
+            self.on_npu.update(
+                (drawn - Counter(node.op for node in outcome.program.module.main.nodes)).keys()
+            )
+            written = _written(outcome.program)
+            self.commands.update({command.name for command, _ in written})
+            self.fields.update({state for command, value in written for state in _states(command, value)})
+
+    def report(self) -> dict[str, Any]:
+        """Counts by name, and under "never" the names that have none."""
+        import codegen.lowering.tflite  # noqa: F401
+        from codegen.lowering.registry import LOWERINGS
+
+        compiled = sorted(op for op in LOWERINGS if op.isupper() and LOWERINGS[op])
+        fields = [state for command in commands.COMMANDS for state in _possible_states(command)]
+        never = {
+            "on_npu": [op for op in compiled if op not in self.on_npu],
+            "commands": [command.name for command in commands.COMMANDS if command.name not in self.commands],
+            "fields": [state for state in fields if state not in self.fields],
+        }
+        return {name: dict(sorted(counts.items())) for name, counts in vars(self).items()} | {"never": never}
+
+
+def _written(program: Program) -> list[tuple[Command, int]]:
+    streams = (payload.parse(section.payload).words for section in program.sections)
+    distinct = {(code, value) for words in streams for _, code, value in commands.split(words)}
+    return [(commands.BY_CODE[code], value) for code, value in distinct]
+
+
+def _states(command: Command, value: int) -> Iterator[str]:
+    """A field with named values counts once for each, and any other when it is not zero."""
+    for field in command.fields:
+        number = value >> field.low & field.mask
+        if field.choices:
+            yield f"{command.key(field)}={field.choices[number]}"
+        elif number:
+            yield command.key(field)
+
+
+def _possible_states(command: Command) -> Iterator[str]:
+    for field in command.fields:
+        suffixes = [f"={name}" for name in field.choices.values()] if field.choices else [""]
+        yield from (command.key(field) + suffix for suffix in suffixes)

@@ -1,0 +1,37 @@
+"""What a trial finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from codegen.graph import Array, Module
+from codegen.program import Program
+from macloom.verification.differences import difference
+
+Results = Sequence[Sequence[Array]]  # for each sample, the outputs
+
+
+class Failure(Exception):
+    """Shrinking keeps to failures of one kind."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass
+class Outcome:
+    """Of a trial that did not fail."""
+
+    program: Program | None = None
+    deviations: list[str] = field(default_factory=list)  # the names of known ones
+    unchecked: list[str] = field(default_factory=list)  # what no verdict was reached on, and why
+
+
+def first_difference(module: Module, expected: Results, actual: Results) -> str | None:
+    for run, outputs in enumerate(zip(expected, actual, strict=True), 1):
+        for tensor, wanted, given in zip(module.main.outputs, *outputs, strict=True):
+            if wanted.size != given.size:
+                return f"output '{tensor.name}': expected the shape {wanted.shape}, got {given.shape}"
+            if (gap := difference(wanted, given)).differing:
+                return f"output '{tensor.name}' of run {run}: {gap}"
+    return None

@@ -1,0 +1,101 @@
+"""Vela, TFLite Micro and LiteRT, reached through a subprocess so that macloom imports none of them."""
+
+import atexit
+import contextlib
+import importlib.util
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from codegen.formats import tflite
+from codegen.graph import Array, Module
+from macloom.fuzzing import worker
+from simulator.config import Config
+from simulator.errors import Error
+
+_PACKAGES = {"vela": "ethos-u-vela", "tflm": "tflite-micro", "litert": "ai-edge-litert"}
+TITLES = {"vela": "Vela", "tflm": "TFLite Micro", "litert": "LiteRT"}
+
+
+class Refused(Exception):
+    """The tool gave no result. The message is the last that it printed."""
+
+
+def require_installed(*tools: str) -> None:
+    for tool in tools:
+        if importlib.util.find_spec(worker.MODULES[tool].partition(".")[0]) is None:
+            raise Error(
+                f"this needs {_PACKAGES[tool]}, which is not installed: pip install 'macloom[oracles]'"
+            )
+
+
+def interpret(runtime: str, module: Module, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    """The outputs of "tflm" or "litert" for each sample in turn."""
+    results: list[list[Array]] = _ask(runtime, tflite.write(module), samples, len(module.main.outputs))
+    return results
+
+
+def vela(model: bytes, config: Config, optimise: str = "speed", sram: int | None = None) -> bytes:
+    is_u55 = config.name.startswith("u55")
+    flags = [
+        f"--accelerator-config=ethos-{config.name}",
+        "--config=Arm/vela.ini",
+        f"--system-config={'Ethos_U55_High_End_Embedded' if is_u55 else 'Ethos_U65_High_End'}",
+        f"--memory-mode={'Dedicated_Sram' if config.placement.has_cache else 'Shared_Sram'}",
+        f"--optimise={'Size' if optimise == 'size' else 'Performance'}",
+        *([] if sram is None else [f"--arena-cache-size={sram}"]),
+    ]
+    compiled: bytes = _ask("vela", model, flags)
+    return compiled
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        command = [sys.executable, "-P", worker.__file__]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
+        )
+        atexit.register(self.close)
+
+    def ask(self, request: object) -> Any:
+        assert self.process.stdin and self.process.stdout
+        self.log.truncate(0)
+        pickle.dump(request, self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+    def last_words(self) -> str:
+        self.log.seek(0)
+        return " ".join(self.log.read()[-4096:].decode(errors="replace").strip().splitlines()[-3:])[-300:]
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self.process.kill()
+        with contextlib.suppress(OSError), self.log, self.process:
+            pass
+
+
+@cache
+def _worker() -> _Worker:
+    return _Worker()
+
+
+def _ask(job: str, *arguments: object) -> Any:
+    current = _worker()
+    try:
+        result = current.ask((job, arguments))
+    except BaseException as problem:  # it died, or we were interrupted and its reply would come out of turn
+        message = current.last_words()
+        current.close()
+        _worker.cache_clear()
+        if isinstance(problem, EOFError | OSError | pickle.UnpicklingError):
+            raise Refused(f"it crashed. {message}".strip()) from None
+        raise
+    if result is None:
+        raise Refused(current.last_words())
+    return result

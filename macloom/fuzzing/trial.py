@@ -1,0 +1,63 @@
+"""One case: compile, check the commands, run, and compare."""
+
+import re
+import traceback
+from pathlib import Path
+
+from codegen.reference import Interpreter
+from macloom import program
+from macloom.fuzzing.case import Case
+from macloom.fuzzing.oracles import check_reference
+from macloom.fuzzing.outcome import Failure, Outcome, first_difference
+from macloom.simulation import Simulator
+from simulator.errors import CheckFailed
+
+
+def attempt(case: Case) -> Outcome:
+    """Raises a Failure. Every case is valid, so a refusal or an exception of ours is one too."""
+    outcome = Outcome()
+    try:
+        if case.oracle == "tflm":
+            check_reference(case.module, case.samples, outcome)
+        if case.compiler == "vela":
+            from macloom.fuzzing.vela import try_vela
+
+            try_vela(case, outcome)
+        else:
+            _try_ours(case, outcome)
+    except Failure:
+        raise
+    except Exception as problem:
+        frame = traceback.extract_tb(problem.__traceback__)[-1]
+        kind = f"{type(problem).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+        raise Failure(kind, f"{kind}: {problem}") from problem
+    return outcome
+
+
+def _try_ours(case: Case, outcome: Outcome) -> None:
+    compiled = _compile_within_budget(case)
+    simulator, reference = Simulator(compiled), Interpreter(case.module)
+    for finding in simulator.findings:
+        raise Failure(finding.kind, f"the commands have a finding: {finding}")
+    actual = [simulator.run(*sample) for sample in case.samples]
+    if gap := first_difference(case.module, [reference.run(sample) for sample in case.samples], actual):
+        raise Failure("difference", f"the compiled network differs from the reference in {gap}")
+    outcome.program = compiled._program
+
+
+def _compile_within_budget(case: Case) -> program.Program:
+    """A budget may be refused, but then the one that the refusal names must work."""
+    budget = case.sram
+    try:
+        compiled = program.compile(case.model, case.config, case.optimise, budget)
+    except CheckFailed as refusal:
+        named = re.search(r"smallest budget that works is ([\d,]+)", str(refusal))
+        if budget is None or named is None or int(named[1].replace(",", "")) <= budget:
+            raise
+        budget = int(named[1].replace(",", ""))
+        compiled = program.compile(case.model, case.config, case.optimise, budget)
+    if budget is not None and compiled.sram_bytes > budget:
+        raise Failure(
+            "budget", f"it needs {compiled.sram_bytes:,} bytes of SRAM, over its budget of {budget:,}"
+        )
+    return compiled

@@ -1,0 +1,87 @@
+"""Several operators, as networks combine them and compilers look for them."""
+
+import numpy as np
+
+from codegen.graph import Tensor
+from codegen.graph.builder import GraphBuilder
+from macloom.strategies.recipes import layout, pointwise, windows
+from macloom.strategies.recipes.windows import Window
+from macloom.strategies.sketch import Sketch, recipe
+from macloom.strategies.values import QUANTISED
+
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+
+
+def _same_size(s: Sketch) -> Window:
+    return Window((s.choice(1, 3, 3, 2, 5), s.choice(1, 3, 3)), (1, 1), (1, 1), "SAME")
+
+
+@recipe("gate", dtypes=QUANTISED, weight=3)
+def gate(s: Sketch, _: str, x: Tensor) -> None:
+    """A diamond such as x * sigmoid(x)."""
+    squashed = s.apply(s.choice("LOGISTIC", "TANH"), [x])
+    pointwise.combine(s, s.choice("MUL", "ADD", "SUB"), *s.choice((x, squashed), (squashed, x)))
+
+
+@recipe("residual", dtypes=QUANTISED, ranks=(4,), weight=5)
+def residual(s: Sketch, _: str, x: Tensor) -> None:
+    y = x
+    for _step in range(s.number(1, 2)):
+        y = windows.convolve(s, s.choice(*_CONVOLUTIONS), y, _same_size(s), x.shape[3])
+    pointwise.combine(s, s.choice("ADD", "SUB", "MUL"), *s.choice((x, y), (y, x)))
+
+
+@recipe("bottleneck", dtypes=QUANTISED, ranks=(4,), weight=6)
+def bottleneck(s: Sketch, _: str, x: Tensor) -> None:
+    """Its middle is larger than its ends, which is where striping saves memory."""
+    y = windows.convolve(
+        s, "CONV_2D", x, _same_size(s), x.shape[3] * s.factor(x, 1, 2, 4, 6) if x.shape[3] < 40 else 16
+    )
+    how = _same_size(s)._replace(stride=s.choice((1, 1), (2, 2), (3, 1)))
+    op = s.choice("DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D")
+    y = windows.convolve(s, op, y, how, y.shape[3]) if op in _CONVOLUTIONS else windows.pool(s, op, y, how)
+    windows.convolve(s, "CONV_2D", y, _same_size(s), min(y.shape[3], s.choice(1, 3, 8)))
+
+
+@recipe("padded window", dtypes=QUANTISED, ranks=(4,), weight=4)
+def padded_window(s: Sketch, _: str, x: Tensor) -> None:
+    x = layout.padded(s, s.choice("PAD", "PAD", "PADV2"), x, range(1, 3))
+    op = s.choice(*_CONVOLUTIONS, "AVERAGE_POOL_2D", "MAX_POOL_2D")
+    add = windows.convolve if op in _CONVOLUTIONS else windows.pool
+    add(s, op, x, windows.window(s, x, dilated=op in _CONVOLUTIONS))
+
+
+@recipe("dilation by batches", dtypes=("int8", "uint8"), ranks=(4,))
+def dilation_by_batches(s: Sketch, _: str, x: Tensor) -> None:
+    """How TensorFlow spells a dilated convolution."""
+    rate, taps = s.choice(2, 3), s.choice(1, 3) if x.size < 2048 else 1
+    halo, extras = rate * (taps // 2), [-length % rate for length in x.shape[1:3]]
+    batches = s.apply("SPACE_TO_BATCH_ND", [x, [rate, rate], [[halo, halo + extra] for extra in extras]])
+    y = windows.convolve(s, s.choice(*_CONVOLUTIONS), batches, Window((taps, taps), (1, 1), (1, 1), "VALID"))
+    s.apply("BATCH_TO_SPACE_ND", [y, [rate, rate], [[0, extra] for extra in extras]])
+
+
+@recipe("float function", dtypes=("int8", "uint8"), weight=2)
+def float_function(s: Sketch, _: str, x: Tensor) -> None:
+    real = s.graph.operator("DEQUANTIZE", [x])
+    real = s.graph.operator(s.choice("NEG", "SQUARE", "SIN", "COS", "ABS", "FLOOR", "ROUND"), [real])
+    s.requantised(s.apply("QUANTIZE", [real], dtype=x.dtype), x)
+
+
+@recipe("stream", dtypes=("int8", "int16"), ranks=(4,), weight=2)
+def stream(s: Sketch, _: str, x: Tensor) -> None:
+    """A resource variable holds the latest rows of earlier inferences."""
+    shape = (x.shape[0], s.number(1, min(x.shape[1] + 1, 4)), *x.shape[2:])
+    name, codes = f"state_{len(s.tensors)}", s.quantisation(x.dtype, x)
+    start = s.array(shape, x.dtype) if s.sometimes(4) else np.full(shape, x.zero_point, x.dtype)
+    first = GraphBuilder()
+    first.operator(
+        "ASSIGN_VARIABLE",
+        [first.operator("VAR_HANDLE", [], shared_name=name), first.constant(start, **codes)],
+    )
+    s.graph.operator("CALL_ONCE", [], init_subgraph=first)
+    handle = s.graph.operator("VAR_HANDLE", [], shared_name=name)
+    past = s.apply("READ_VARIABLE", [handle], shape=shape, dtype=x.dtype, **codes)
+    joined = s.apply("CONCATENATION", [past, x], axis=1)
+    latest = s.graph.operator("STRIDED_SLICE", [joined, [0, x.shape[1], 0, 0], joined.shape, [1] * 4])
+    s.graph.operator("ASSIGN_VARIABLE", [handle, latest])
