@@ -74,7 +74,7 @@ class Calibrator:
                 chosen = default.zero_points[0] if zero_point is None else zero_point
                 output.quantisation = quantisation_of(output, default.scales, chosen)
             if sample is not None and is_quantised(output):
-                self._samples[output] = dequantise(output, quantise(output, sample))
+                self._samples[output] = dequantise(output, quantise(output, np.nan_to_num(sample)))
 
     def operand(self, values: ArrayLike, like: Tensor) -> Tensor:
         """A constant that can meet `like` in arithmetic."""

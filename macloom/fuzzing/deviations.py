@@ -21,7 +21,17 @@ def _has_narrow_bias(node: Node) -> bool:
     return _is("TRANSPOSE_CONV", "int16")(node) and node.operands[-1].dtype == "int32"
 
 
+def _is_activated_int32_add(node: Node) -> bool:
+    return _is("ADD", "int32")(node) and node.attrs["fused_activation_function"] != "NONE"
+
+
+def _pads_batches(node: Node) -> bool:
+    return node.op == "SPACE_TO_BATCH_ND" and bool(node.input(2).value.any())
+
+
 DEVIATIONS = (
+    Deviation("tflm", "TFLite Micro: int32 ADD ignores its activation", _is_activated_int32_add),
+    Deviation("tflm", "TFLite Micro: SPACE_TO_BATCH_ND pads with uninitialised memory", _pads_batches),
     Deviation("tflm", "TFLite Micro: int16 TRANSPOSE_CONV with an int32 bias", _has_narrow_bias),
     Deviation("vela", "Vela: int16 MUL and LEAKY_RELU", _is("MUL LEAKY_RELU", "int16"), 1),
     Deviation("vela", "Vela: SUM", _is("SUM"), 1),

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from codegen.graph import Array, Module
 from codegen.program import Program
-from macloom.verification.differences import difference
+from macloom.verification.differences import RELATIVE_TOLERANCE, difference
 
 Results = Sequence[Sequence[Array]]  # for each sample, the outputs
 
@@ -27,11 +29,21 @@ class Outcome:
     unchecked: list[str] = field(default_factory=list)  # what no verdict was reached on, and why
 
 
+def _is_rounding_error(wanted: Array, given: Array) -> bool:
+    """A float sum that cancels has an error in proportion to its terms, not to itself."""
+    if wanted.dtype.kind != "f":
+        return False
+    allowed = RELATIVE_TOLERANCE * np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+    return np.allclose(given.ravel(), wanted.ravel(), 0, allowed, equal_nan=True)
+
+
 def first_difference(module: Module, expected: Results, actual: Results) -> str | None:
     for run, outputs in enumerate(zip(expected, actual, strict=True), 1):
         for tensor, wanted, given in zip(module.main.outputs, *outputs, strict=True):
             if wanted.size != given.size:
                 return f"output '{tensor.name}': expected the shape {wanted.shape}, got {given.shape}"
+            if _is_rounding_error(wanted, given):
+                continue
             if (gap := difference(wanted, given)).differing:
                 return f"output '{tensor.name}' of run {run}: {gap}"
     return None

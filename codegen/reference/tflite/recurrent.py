@@ -14,6 +14,7 @@ from codegen.reference.fixed_point import (
     rescale_64,
     saturate,
     wide,
+    wrap,
 )
 from codegen.reference.interpreter import Interpreter
 from codegen.reference.registry import check_work, operator, require
@@ -116,8 +117,8 @@ def svdf(
         latest = x @ features.T
     else:
         to_state = quantise_multiplier(source.scale * node.input(1).scale / state.scale)
-        latest = rescale(centred(source, x) @ wide(features).T, to_state) + state.zero_point
-        latest = clamp(latest, *type_range(state))
+        latest = clamp(rescale(centred(source, x) @ wide(features).T, to_state), *type_range(state))
+        latest = wrap(latest + state.zero_point, 8 * memory.itemsize)  # the kernel clamps too early
     memory = np.concatenate([memory.reshape(len(x), *taps.shape)[..., 1:], latest[..., None]], -1)
     interpreter.store(state, memory)
     units = ((memory - state.zero_point) * taps).reshape(len(x), -1, node.attrs["rank"] * taps.shape[1])

@@ -117,5 +117,7 @@ def l2_normalization(node: Node, x: Array) -> Array:
     if is_float(node.output):
         return np.asarray(x / np.maximum(np.sqrt(_sum_in_order(x * x)), F32(1e-6))[..., None])
     x, (low, high) = centred(node.input(0), x), type_range(node.output)
-    inverse = inverse_square_root((x * x).sum(-1, keepdims=True))
-    return clamp(rescale(x << 7, inverse) + low + 128, low, high)
+    value, shift = inverse_square_root((x * x).sum(-1, keepdims=True))
+    if node.output.dtype == "uint8":
+        return clamp(rescale(x << 7, Multiplier(value, shift)) + 128, low, high)
+    return clamp(rescale(x, Multiplier(value, shift + 7)), low, high)

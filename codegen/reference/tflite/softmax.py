@@ -113,13 +113,13 @@ def _log_of_sum(x: Array) -> Array:
     r = np.minimum(saturate(high_multiply(saturate(x << shift_a), root_half) << 1), saturate(x << shift_b))
     quarter = fixed(1 / 4, bits)
     power = np.maximum(
-        (_SUM_BITS - shift_a - 1 << 31 - bits) + quarter, (_SUM_BITS - shift_b - 1 << 31 - bits) - quarter
+        (_SUM_BITS - shift_a - 1 << 31 - bits) + quarter, (_SUM_BITS - shift_b << 31 - bits) - quarter
     )
     total = r + root_root_half
     p, q = total + 1 >> 1, 2 * (r - root_root_half)
     q_squared = high_multiply(q, q)
     numerator = high_multiply(q, r) + high_multiply(high_multiply(q, q_squared), fixed(11 / 240 / 0.5**0.25))
-    above_one = high_multiply(p, fixed(1 / 20 / 0.5**0.25) + q + high_multiply(q_squared, 127690142))
-    above_one += high_multiply(q, 1057819769)
+    cubic = fixed(2 * 0.5**0.25 - 2**0.25) + q + high_multiply(q_squared, fixed(2**0.25 / 20))
+    above_one = high_multiply(p, cubic) + high_multiply(q, fixed(2**0.25 / 4))
     fraction = high_multiply(rounding_shift(numerator, bits), one_over_one_plus(above_one))
     return saturate(high_multiply(power, fixed(math.log(2))) + fraction << 1)

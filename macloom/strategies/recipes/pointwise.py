@@ -1,7 +1,5 @@
 """Elementwise operators."""
 
-import numpy as np
-
 from codegen.graph import Quantisation, Tensor
 from macloom.strategies.sketch import ANY, Sketch, recipe
 from macloom.strategies.values import MOST_ELEMENTS, QUANTISED
@@ -102,10 +100,3 @@ def dequantize(s: Sketch, op: str, x: Tensor) -> None:
 def cast(s: Sketch, op: str, x: Tensor) -> None:
     dtype = s.choice(*(name for name in ("int32", *QUANTISED) if name != x.dtype))
     s.apply(op, [x], dtype=dtype, **s.quantisation(dtype))
-
-
-@recipe("DIV", dtypes=("int8", "float32"), ranks=(4, 2))
-def div(s: Sketch, op: str, x: Tensor) -> None:
-    divisor = s.constant(s.choice(x.shape[-1:], x.shape), x.dtype)
-    divisor.data = np.where(divisor.value == divisor.zero_point, divisor.zero_point ^ 1, divisor.value)
-    s.requantised(s.apply(op, [x, divisor]), x, x.scale / divisor.scale / 64)
