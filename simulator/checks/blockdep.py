@@ -1,11 +1,13 @@
 """The only guard between neighbouring kernels.
 
 With BLOCKDEP d, job i of a kernel may read while the last d - i blocks of the kernel before are unwritten.
-Blocks run depth first, then width, then height. A job is a block, or for CONV one input slice of a block.
+Blocks run depth first, then width, then height. A job is a block, or a slice of a block's input channels.
+Vela's two compilers differ on the depth of that slice, so a race that needs the deeper one is a warning.
 """
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from simulator.checks.accesses import Access
 from simulator.checks.findings import Bytes, Finding, Kind, Severity, name
@@ -17,6 +19,12 @@ from simulator.isa.ops import Function, Kernel, Mode
 _SLICE_BITS = 256
 
 
+class _Race(NamedTuple):
+    role: str
+    shared: Bytes
+    safe_blockdep: int
+
+
 def check_blockdep(
     before: Kernel, output: Footprint, op: Kernel, reads: list[Access], npu: Npu
 ) -> Iterator[Finding]:
@@ -26,32 +34,35 @@ def check_blockdep(
     had_table, has_table = (each.activation.function == Function.TABLE for each in (before, op))
     if had_table and not has_table and not shram.table_banks_reserved(npu):
         problem = f"may put its buffers over the table that {name(before)} is still using"
-        yield _finding(before, op, problem, 0)
-    elif reads := [read for read in reads if read.footprint.is_near(output)]:
-        for blockdep in range(1, op.blockdep + 1):
-            if race := _first_race(before, op, reads, blockdep):
-                role, shared = race
-                problem = f"may read {shared} as its {role} before {name(before)} has written them"
-                yield _finding(before, op, problem, blockdep - 1, shared)
-                return
+        yield _finding(Severity.ERROR, before, op, problem, 0)
+        return
+    reads = [read for read in reads if read.footprint.is_near(output)]
+    deep = _SLICE_BITS // op.ifm.bits if op.mode is Mode.CONV else op.ifm.shape.depth
+    if reads and (race := _first_race(before, op, reads, deep)):
+        problem = f"may read {race.shared} as its {race.role} before {name(before)} has written them"
+        severity = Severity.ERROR
+        if op.mode.reads_all_channels and not _first_race(before, op, reads, shram.input_slice(op)):
+            problem += f", if one job takes {deep} channels, which is not published"
+            severity = Severity.WARNING
+        yield _finding(severity, before, op, problem, race.safe_blockdep, race.shared)
 
 
-def _finding(before: Kernel, op: Kernel, problem: str, safe: int, shared: Bytes | None = None) -> Finding:
+def _finding(
+    severity: Severity, before: Kernel, op: Kernel, problem: str, safe: int, shared: Bytes | None = None
+) -> Finding:
     problem = f"with BLOCKDEP {op.blockdep}, {name(op)} {problem}"
-    return Finding(
-        Severity.ERROR, Kind.BLOCKDEP, (before.at, op.at), problem, f"Set BLOCKDEP to {safe}", shared
-    )
+    return Finding(severity, Kind.BLOCKDEP, (before.at, op.at), problem, f"Set BLOCKDEP to {safe}", shared)
 
 
-def _first_race(before: Kernel, op: Kernel, reads: list[Access], blockdep: int) -> tuple[str, Bytes] | None:
-    """A race that this BLOCKDEP allows and the one below does not: job i against block d - i from the end."""
-    last_blocks = list(islice(_blocks(before, backwards=True), blockdep))
-    for index, job in enumerate(islice(_jobs(op), blockdep)):
-        if blockdep - index <= len(last_blocks):
-            unwritten = of_map(before.ofm, [last_blocks[blockdep - index - 1]])
-            for read in reads:
-                if shared := _read_by(op, job, read).shared(unwritten):
-                    return read.role, shared
+def _first_race(before: Kernel, op: Kernel, reads: list[Access], slice_depth: int) -> _Race | None:
+    """The race that appears first as BLOCKDEP rises to that of `op`."""
+    unwritten = [of_map(before.ofm, [box]) for box in islice(_blocks(before, backwards=True), op.blockdep)]
+    jobs = list(islice(_jobs(op, slice_depth), op.blockdep))
+    for safe in range(op.blockdep):
+        for index, job in enumerate(jobs[: safe + 1]):
+            for read in reads if safe - index < len(unwritten) else ():
+                if shared := _read_by(op, job, read).shared(unwritten[safe - index]):
+                    return _Race(read.role, shared, safe)
     return None
 
 
@@ -72,10 +83,9 @@ def _part(start: int, size: int, total: int) -> range:
     return range(start, min(start + size, total))
 
 
-def _jobs(op: Kernel) -> Iterator[Box]:
+def _jobs(op: Kernel, step: int) -> Iterator[Box]:
     """The output rows and columns of each job, and its input channels."""
     depth = op.ifm.shape.depth
-    step = _SLICE_BITS // op.ifm.bits if op.mode is Mode.CONV else depth
     for rows, columns, channels in _blocks(op):
         if op.mode.reads_all_channels:
             yield from ((rows, columns, _part(c, step, depth)) for c in range(0, depth, step))

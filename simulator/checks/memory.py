@@ -19,16 +19,12 @@ class Written:
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self._regions: dict[int, Mask] = {}
-        for span in spans:
-            self.add(span)
+        self.add(spans)
 
-    def add(self, span: Span) -> None:
+    def add(self, spans: Iterable[Span]) -> None:
         """The host has written these bytes."""
-        self.mark(of_span(span), True)
-
-    def discard(self, span: Span) -> None:
-        """These bytes can no longer be relied on."""
-        self.mark(of_span(span), False)
+        for span in spans:
+            self.mark(of_span(span), True)
 
     def mark(self, footprint: Footprint, written: bool | Mask) -> None:
         for view in footprint.views(self._memory(footprint)):
@@ -52,7 +48,7 @@ class Written:
         memory = self._regions.get(footprint.region)
         if memory is None or len(memory) < footprint.stop:
             limits.FILE_BYTES.check(footprint.stop, f"region {footprint.region}")
-            grown = np.zeros(2 * footprint.stop, np.bool_)
+            grown = np.zeros(footprint.stop + footprint.stop // 4, np.bool_)
             if memory is not None:
                 grown[: len(memory)] = memory
             memory = self._regions[footprint.region] = grown
@@ -83,6 +79,7 @@ def check_contents(new: Accesses, written: Written) -> Iterator[Finding]:
             problem = f"{name(op)} reads {missing} as its {read.role}, and nothing has written them"
             fix = "Correct the address, size or padding, or write them first"
             yield Finding(Severity.ERROR, Kind.NEVER_WRITTEN, (op.at,), problem, fix, missing)
+            written.mark(read.footprint, True)  # one finding for the fault, not one for each later reader
     for role, footprint, _ in new.writes:
         if footprint.region == CONSTANTS_REGION and footprint.patches:
             span = Bytes(footprint.region, footprint.start, footprint.stop - 1, footprint.size)

@@ -178,6 +178,11 @@ def _window(op: Kernel, npu: Npu) -> Iterator[Breach]:
     if window.height > height or window.height * window.width > area:
         fix = f"Split it into parts at most {height} high and {area} in area"
         yield _illegal(f"has a {window.height}x{window.width} kernel", fix)
+    if op.mode.is_pool and max(window.dilation_y, window.dilation_x) > 1:
+        yield _undocumented("is dilated", "Clear bits 3 and 4 of KERNEL_STRIDE")
+    elif (window.height - 1) % window.dilation_y or (window.width - 1) % window.dilation_x:
+        problem = f"has a dilated kernel of {window.height}x{window.width}"
+        yield _undocumented(problem, "Give the size after dilation, which is odd")
     if not window.upscale:
         return
     if op.mode.is_elementwise or op.mode is Mode.REDUCE_SUM:

@@ -61,7 +61,7 @@ def bank_counts(op: Kernel, npu: Npu, height: Count, width: Count, depth: Count)
     window, micro, granules = op.window, npu.micro_block, npu.granules
     rows = round_up(_input_extent(height, window.stride_y, window.height, window.upscale), micro.height)
     columns = round_up(_input_extent(width, window.stride_x, window.width, window.upscale), micro.width)
-    channels = _input_slice(op) if op.mode.reads_all_channels else depth
+    channels = input_slice(op) if op.mode.reads_all_channels else depth
     granule = granules.input32 if op.ifm.bits == 32 else granules.input
     inputs = _double_buffered(rows * columns * round_up(channels * op.ifm.element_bytes, 8), granule)
     if op.mode.is_elementwise:
@@ -77,7 +77,8 @@ def _input_extent(block: Count, stride: int, kernel: int, upscale: Upscale) -> C
     return extent if upscale is Upscale.NONE else (extent + 1) // 2
 
 
-def _input_slice(op: Kernel) -> Count:
+def input_slice(op: Kernel) -> Count:
+    """How many channels the input buffer of a CONV or a REDUCE_SUM holds at a time."""
     depth = op.ifm.shape.depth
     if op.ifm.bits == 16:
         return round_up(min(depth, 16), 4)

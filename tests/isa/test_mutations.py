@@ -28,9 +28,13 @@ def compare_mutants(ops, npu, sizes, inputs):
     assert not model.races(ops)
     count = racy = 0
     for mutant in mutants(ops):
-        errors = [each for each in check(mutant, npu, sizes, inputs) if each.severity is Severity.ERROR]
-        reported, races = {each.commands for each in errors}, model.races(mutant)
-        assert all(each.kind in RACES for each in errors)
+        findings = check(mutant, npu, sizes, inputs)
+        assert all(each.kind in RACES for each in findings)
+        # The model leaves out races between two DMAs, which are warnings.
+        findings = [
+            each for each in findings if each.severity is Severity.ERROR or each.kind is Kind.BLOCKDEP
+        ]
+        reported, races = {each.commands for each in findings}, model.races(mutant)
         assert reported <= races
         # Of several races that one wait would cure, the sanitiser names the nearest.
         assert {later for _, later in reported} == {later for _, later in races}

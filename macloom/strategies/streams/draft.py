@@ -1,0 +1,184 @@
+"""A stream under construction: its memory, its feature maps and its DMAs.
+
+Every buffer is new memory, so the only races to prevent are between a write and its readers.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from hypothesis import strategies as st
+
+from simulator.config.description import Npu, Shape
+from simulator.isa import shram
+from simulator.isa.ops import (
+    ARENA_REGION,
+    BRICK_DEPTH,
+    CACHE_REGION,
+    CONSTANTS_REGION,
+    Dma,
+    DmaWait,
+    FeatureMap,
+    Kernel,
+    KernelWait,
+    Layout,
+    NpuOp,
+    Span,
+)
+
+T = TypeVar("T")
+
+_ALIGNMENT = 16
+_ALL_CORES = 0b11
+_WRITABLE = (ARENA_REGION, CACHE_REGION)
+
+
+class Type(NamedTuple):
+    bits: int
+    signed: bool = True
+
+    @property
+    def least(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def most(self) -> int:
+        return self.least + (1 << self.bits) - 1
+
+
+INT8, UINT8, INT16, INT32 = Type(8), Type(8, signed=False), Type(16), Type(32)
+
+
+def type_of(fm: FeatureMap) -> Type:
+    return Type(fm.bits, fm.signed)
+
+
+@cache
+def _indices(count: int) -> st.SearchStrategy[int]:
+    return st.sampled_from(range(count))
+
+
+class Draft:
+    def __init__(self, draw: st.DrawFn, npu: Npu) -> None:
+        self.draw, self.npu = draw, npu
+        self.random = np.random.default_rng(
+            draw(st.integers(0, 2**32 - 1))
+        )  # for data, which need not shrink
+        self.regions = {region: bytearray(_ALIGNMENT) for region in (CONSTANTS_REGION, *_WRITABLE)}
+        self.inputs: list[Span] = []
+        self.ops: list[NpuOp] = []
+        self.previous: Kernel | None = None
+
+    def pick(self, choices: Sequence[T]) -> T:
+        """Shrinks towards the first."""
+        return choices[self.draw(_indices(len(choices)))]
+
+    def between(self, least: int, most: int) -> int:
+        return self.draw(st.integers(least, most))
+
+    def sometimes(self) -> bool:
+        return self.pick((False, False, True))
+
+    def place(self, region: int, content: bytes) -> Span:
+        memory = self.regions[region]
+        span = Span(region, len(memory), len(content))
+        memory += content + bytes(-len(content) % _ALIGNMENT)
+        return span
+
+    def zero_point(self, kind: Type) -> int:
+        return self.pick((0, kind.least, kind.most, kind.most // 3)) if kind.bits == 8 else 0
+
+    def input_map(
+        self, shape: Shape, kind: Type, values: range | None = None, nhwc: bool = False
+    ) -> FeatureMap:
+        """32-bit values are small by default, because what the NPU does on overflow is not published."""
+        region = self.pick((*_WRITABLE, CONSTANTS_REGION))
+        start = len(self.regions[region])
+        fm = self._map(region, shape, kind, nhwc, may_repeat=True)
+        if values is None:
+            values = range(-(1 << 15), 1 << 15) if kind == INT32 else range(kind.least, kind.most + 1)
+        span = Span(region, start, len(self.regions[region]) - start)
+        data = self.random.integers(values.start, values.stop, span.length // fm.element_bytes)
+        self.regions[region][start:] = data.astype(f"<i{fm.element_bytes}").tobytes()
+        self.inputs.append(span)
+        return fm
+
+    def output_map(self, shape: Shape, kind: Type) -> FeatureMap:
+        return self._map(self.pick(_WRITABLE), shape, kind, nhwc=False, may_repeat=False)
+
+    def streams(self, contents: Sequence[bytes]) -> tuple[Span, ...]:
+        """Weights or scales for each core, read from the constants or from a buffer that a DMA fills."""
+        spans = [self.place(CONSTANTS_REGION, content) for content in contents]
+        if self.sometimes():
+            region = self.pick(_WRITABLE)
+            sources, spans = spans, [self._buffer(region, span.length) for span in spans]
+            self.ops += [Dma(*ends) for ends in zip(sources, spans, strict=True) if ends[0].length]
+            self.ops.append(DmaWait(0))
+        return tuple(spans)
+
+    def table(self, content: bytes) -> int:
+        """Load a table, and return its slot."""
+        slot = self.pick(range(0, shram.TABLE_SLOTS, len(content) // shram.TABLE_SLOT_BYTES))
+        target = Span(_ALL_CORES, shram.table_address(self.npu, slot), len(content))
+        self.ops += [KernelWait(0), Dma(self.place(CONSTANTS_REGION, content), target, True), DmaWait(0)]
+        return slot
+
+    def add_copy(self) -> None:
+        """A DMA that nothing waits for. A U65 also copies odd lengths, rows and planes."""
+        is_u65 = self.npu.instruction_set == "ethos-u65"
+        length = self.between(1, 40) * (1 if is_u65 else _ALIGNMENT)
+        reading, writing = (self.between(1, 3) if is_u65 else 1 for _ in range(2))
+        dimensions = max(reading, writing)
+        rows, planes = (self.between(1, 4) if dimensions >= least else 1 for least in (2, 3))
+        row_skip, plane_skip = (self.between(0, 20) if dimensions == only else 0 for only in (2, 3))
+        size = planes * (rows * (length + row_skip) + plane_skip)
+        source = self._buffer(self.pick((CONSTANTS_REGION, *_WRITABLE)), size)
+        self.inputs.append(source)
+        ends = (span._replace(length=length) for span in (source, self._buffer(self.pick(_WRITABLE), size)))
+        self.ops.append(
+            Dma(next(ends), next(ends), False, rows, planes, row_skip, plane_skip, reading, writing)
+        )
+
+    def _buffer(self, region: int, length: int) -> Span:
+        return self.place(region, self.random.bytes(length))
+
+    def _map(self, region: int, shape: Shape, kind: Type, nhwc: bool, may_repeat: bool) -> FeatureMap:
+        height, width, depth = shape
+        size = kind.bits // 8
+        edges = height, height, width
+        if nhwc or self.pick(list(Layout)) is Layout.NHWC:
+            layout, (corner, *strides) = Layout.NHWC, self._nhwc_strides(shape, size, may_repeat)
+            length = (height - 1) * abs(strides[0]) + (width - 1) * abs(strides[1]) + depth * size
+            bases = [self._buffer(region, length + size).address + corner + self.pick((0, size)), 0, 0, 0]
+        else:
+            layout, brick = Layout.NHCWB16, BRICK_DEPTH * size
+            stride_c = brick * (width + self.sometimes())
+            strides = [stride_c * -(-depth // BRICK_DEPTH), brick, stride_c]
+            is_tiled = self.sometimes()
+            bases = [
+                self._buffer(region, height * strides[0]).address if is_tiled or not n else 0
+                for n in range(4)
+            ]
+            if is_tiled:
+                edges = self.between(1, height), self.between(1, height), self.between(1, width)
+        first, second, third, fourth = bases
+        return FeatureMap(
+            shape, region, (first, second, third, fourth), strides[0], strides[1], strides[2], *edges,
+            layout, *kind, self.zero_point(kind),
+        )  # fmt: skip
+
+    def _nhwc_strides(self, shape: Shape, size: int, may_repeat: bool) -> tuple[int, int, int, int]:
+        """The offset of the first element, and the strides of rows, columns and channels."""
+        style = self.pick(("dense", "dense", "sliced", "transposed", "mirrored", "repeated"))
+        pixel = (shape.depth + 3 * (style == "sliced")) * size
+        row = shape.width * pixel
+        if style == "transposed":
+            return 0, pixel, shape.height * pixel, size
+        if style == "mirrored":
+            return self.pick(
+                ((row - pixel, row, -pixel, size), ((shape.height - 1) * row, -row, pixel, size))
+            )
+        if style == "repeated" and may_repeat:
+            return self.pick(((0, 0, pixel, size), (0, pixel, 0, size)))
+        return 0, row, pixel, size

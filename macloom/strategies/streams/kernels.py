@@ -1,0 +1,231 @@
+"""One legal kernel of a given mode. Scales are fitted to the data, so that results seldom all saturate."""
+
+from dataclasses import replace
+from itertools import product
+from math import frexp, sqrt
+
+import numpy as np
+from hypothesis import reject
+
+from codegen.emit.blockdep import largest_safe
+from codegen.weights import WeightEncoder, encode_scales
+from macloom.strategies.streams.draft import INT8, INT16, INT32, UINT8, Draft, Type, type_of
+from simulator.config.description import Shape
+from simulator.isa import shram
+from simulator.isa.decoder import input_shape
+from simulator.isa.ops import (
+    BRICK_DEPTH,
+    Activation,
+    Banks,
+    Clip,
+    FeatureMap,
+    Function,
+    Kernel,
+    Layout,
+    Mode,
+    OperandMode,
+    Padding,
+    Rounding,
+    Scalar,
+    Scale,
+    Upscale,
+    Window,
+)
+from simulator.isa.weights import weight_shape
+
+_SIDES = (1, 2, 3, 5, 8, 11)
+_DEPTHS = (1, 3, 7, 8, 9, 15, 16, 17, 32, 40)
+_SHIFTS = (Mode.SHL, Mode.SHR)
+_KEEP_TYPE = (Mode.MAX_POOL, Mode.MIN, Mode.MAX, Mode.LRELU, Mode.ABS)
+_ALSO_32_BIT = (Mode.MUL, Mode.ADD, Mode.SUB, Mode.REDUCE_SUM)
+_LARGEST_PADDED_AVERAGE = 8
+_OPERAND_SHIFT = {8: 20, 16: 15}  # by which ADD and SUB widen their operands
+
+
+def add_kernel(draft: Draft, mode: Mode) -> None:
+    source = _source(draft, mode)
+    window, height, width = _window(draft, mode, source.shape)
+    depth = draft.pick(_DEPTHS) if mode is Mode.CONV else 1 if mode is Mode.REDUCE_SUM else source.shape.depth
+    shape = Shape(height, width, depth)
+    ifm = replace(source, shape=input_shape(shape, window, source.shape.depth))
+    ofm = draft.output_map(shape, _output_type(draft, mode, window, type_of(ifm)))
+    if mode.is_elementwise and ifm.bits == ofm.bits and draft.previous and source is draft.previous.ofm:
+        ofm = draft.pick((ofm, replace(ifm, signed=ofm.signed, zero_point=ofm.zero_point)))  # in place
+    is_wide = ifm.bits == 16 and (mode.has_weights or mode is Mode.REDUCE_SUM)
+    op = Kernel(
+        mode, ifm, ofm, draft.npu.micro_block, Banks(0, 0, 0), _activation(draft, mode, ifm, ofm), window,
+        part_kernel=mode is Mode.CONV and draft.pick((False, True)),
+        rounding=draft.pick(list(Rounding)),
+        accumulator_bits=40 if is_wide else 32,
+    )  # fmt: skip
+    if mode.is_binary:
+        op = replace(op, ifm2=_second_input(draft, op), reverse=mode not in _SHIFTS and draft.sometimes())
+    op = _with_block(draft, op)
+    op = _with_weights(draft, op) if mode.has_weights else _with_scaling(draft, op)
+    if draft.previous:
+        safe = largest_safe(draft.previous, op, draft.npu)
+        op = replace(op, blockdep=draft.pick((0, safe, safe)))
+    draft.ops.append(op)
+    draft.previous = op
+
+
+def _narrow_types(draft: Draft) -> list[Type]:
+    return [INT8, UINT8, INT16] if draft.npu.features.int16 else [INT8, UINT8]
+
+
+def _source(draft: Draft, mode: Mode) -> FeatureMap:
+    """The last result, or new data."""
+    kinds = (
+        [INT32] if mode in (Mode.CLZ, *_SHIFTS) else _narrow_types(draft) + [INT32] * (mode in _ALSO_32_BIT)
+    )
+    sums_two_cores = mode is Mode.REDUCE_SUM and draft.npu.cores > 1
+    if draft.previous and (last := draft.previous.ofm).bits < 32 and type_of(last) in kinds:
+        is_readable = last.layout is Layout.NHWC or not sums_two_cores
+        if is_readable and max(last.shape[:2]) <= 2 * _SIDES[-1] and draft.pick((True, True, False)):
+            return last
+    shape = Shape(draft.pick(_SIDES), draft.pick(_SIDES), draft.pick(_DEPTHS))
+    kind = draft.pick(kinds)
+    return draft.input_map(shape, kind, nhwc=sums_two_cores or (mode is Mode.REDUCE_SUM and kind == INT32))
+
+
+def _output_type(draft: Draft, mode: Mode, window: Window, kind: Type) -> Type:
+    if mode in (*_KEEP_TYPE, Mode.CLZ, Mode.SHL) or (mode is Mode.AVERAGE_POOL and any(window.padding)):
+        return kind
+    return draft.pick([INT32, INT8, UINT8] if mode is Mode.SHR else [kind, *_narrow_types(draft), INT32])
+
+
+def _window(draft: Draft, mode: Mode, source: Shape) -> tuple[Window, int, int]:
+    """A window over the source, and the height and width of its result."""
+    if mode.is_elementwise or mode is Mode.REDUCE_SUM:
+        return Window(), source.height, source.width
+    upscale = Upscale.NONE
+    if draft.npu.features.upscaling and draft.sometimes():
+        upscale = draft.pick([Upscale.NEAREST] + [Upscale.ZEROS] * (mode is not Mode.MAX_POOL))
+    is_padded = draft.pick((False, True))
+    axes = [_axis(draft, mode, size, bool(upscale), is_padded) for size in source[:2]]
+    kernel, stride, dilation, before, after, outputs = zip(*axes, strict=True)
+    window = Window(
+        kernel[0],
+        kernel[1],
+        stride[0],
+        stride[1],
+        dilation[0],
+        dilation[1],
+        Padding(*before, *after),
+        upscale,
+    )
+    return window, outputs[0], outputs[1]
+
+
+def _axis(draft: Draft, mode: Mode, size: int, upscales: bool, is_padded: bool) -> tuple[int, ...]:
+    """Kernel, stride, dilation, padding before and after, and the number of outputs."""
+    size *= 1 + upscales
+    before, after = (draft.between(0, most * is_padded) for most in (3, 4))
+    dilation = 1 + (mode.has_weights and draft.sometimes())
+    room = size + before + after
+    if mode is Mode.AVERAGE_POOL and is_padded:
+        room = min(room, _LARGEST_PADDED_AVERAGE)
+    kernel = 1 + dilation * min(draft.pick((0, 2, 1, 4, 8)), (room - 1) // dilation)
+    stride = 1 if upscales else draft.between(1, 3)
+    before, after = min(before, kernel - 1), min(after, kernel - 1)
+    outputs = (size + before + after - kernel) // stride + 1
+    return kernel, stride, dilation, before, max((outputs - 1) * stride + kernel - before - size, 0), outputs
+
+
+def _second_input(draft: Draft, op: Kernel) -> FeatureMap | Scalar:
+    kind = type_of(op.ifm)
+    if kind != INT32 and draft.sometimes():
+        return Scalar(draft.between(kind.least, kind.most), *kind, draft.zero_point(kind))
+    shape = Shape(*(draft.pick((size, size, 1)) for size in op.ofm.shape))
+    return draft.input_map(shape, kind, {Mode.SHL: range(16), Mode.SHR: range(32)}.get(op.mode))
+
+
+def _activation(draft: Draft, mode: Mode, ifm: FeatureMap, ofm: FeatureMap) -> Activation:
+    has_table = draft.npu.features.tables and mode not in (Mode.CLZ, *_SHIFTS) and draft.sometimes()
+    kind, clip = type_of(ofm), Clip.OFM
+    if kind == INT32:
+        kind, clip = (INT8, Clip.INT8) if has_table else (INT16, Clip.OFM)
+    margin = (kind.most - kind.least) // 4
+    least, most = kind.least + margin * draft.sometimes(), kind.most - margin * draft.sometimes()
+    if has_table:
+        content = (
+            _interpolated_table(draft) if ofm.bits == 16 else draft.random.bytes(256 * ofm.element_bytes)
+        )
+        return Activation(least, most, Function.TABLE, draft.table(content), clip)
+    if ofm.bits == ifm.bits == 16:
+        return Activation(least, most, draft.pick((Function.NONE, Function.TANH, Function.SIGMOID)))
+    return Activation(least, most)
+
+
+def _interpolated_table(draft: Draft) -> bytes:
+    knots = draft.random.integers(-(1 << 14), 1 << 14, 513)
+    return np.stack([knots[:-1], np.diff(knots)], axis=1).astype("<i2").tobytes()
+
+
+def _with_block(draft: Draft, op: Kernel) -> Kernel:
+    micro, depth = draft.npu.micro_block, op.ofm.shape.depth
+    depths = [*range(BRICK_DEPTH, depth, BRICK_DEPTH), shram.round_up(depth, micro.depth * draft.npu.cores)]
+    sides = ([side * times for times in (1, 2, 3, 4)] for side in micro[:2])
+    blocks = shram.fitting(op, draft.npu, np.array(list(product(*sides, depths)))).tolist()
+    op = replace(op, block=Shape(*draft.pick(blocks or reject())))
+    return replace(op, banks=shram.needed(op, draft.npu) or reject())
+
+
+def _spread(fm: FeatureMap) -> float:
+    """The size of a typical value. 32-bit inputs are kept as small as 16-bit ones."""
+    return float(1 << min(fm.bits, 16) - 2)
+
+
+def _scale(draft: Draft, factor: float) -> Scale:
+    """Near `factor`. Powers of two are common, since they make ties for the rounding to break."""
+    exponent = frexp(factor)[1]
+    multiplier = draft.pick((1 << 30, int(draft.random.integers(1 << 30, 1 << 31)), (1 << 32) - 1))
+    return Scale(multiplier, min(max(31 - exponent, 0), 63))
+
+
+def _with_weights(draft: Draft, op: Kernel) -> Kernel:
+    shape, largest = weight_shape(op), draft.pick((127, 1, 7, 255))
+    weights = draft.random.integers(-largest, largest + 1, shape)
+    weights *= draft.random.random(shape) < draft.pick((1.0, 0.5, 0.05))
+    streams = WeightEncoder(draft.npu).encode(
+        weights, range(shape[0]), depthwise=op.mode is Mode.DEPTHWISE, block_depth=op.block.depth,
+        part_kernel=op.part_kernel, dilation=(op.window.dilation_y, op.window.dilation_x),
+        ifm_bits=op.ifm.bits,
+    )  # fmt: skip
+    spread = _spread(op.ifm) * sqrt(1 + np.square(weights).sum() / shape[0])
+    return _with_channel_scales(draft, replace(op, weights=draft.streams(streams)), spread)
+
+
+def _with_channel_scales(draft: Draft, op: Kernel, spread: float) -> Kernel:
+    depth, usual = op.ofm.shape.depth, _scale(draft, _spread(op.ofm) / spread)
+    bias = draft.random.integers(-int(spread), int(spread) + 1, depth)
+    scales = [(usual.multiplier - channel % 3 * 12345, usual.shift + channel % 2) for channel in range(depth)]
+    return replace(op, scales=draft.streams(encode_scales(bias, scales, range(depth), draft.npu.cores)))
+
+
+def _with_scaling(draft: Draft, op: Kernel) -> Kernel:
+    mode, window, spread = op.mode, op.window, _spread(op.ifm)
+    if mode in (Mode.MAX_POOL, Mode.MIN, Mode.MAX, Mode.CLZ, *_SHIFTS) or any(window.padding):
+        return replace(op, ofm_scale=Scale())
+    if mode.is_pool:
+        spread *= sqrt(op.ifm.shape.depth if mode is Mode.REDUCE_SUM else window.height * window.width)
+    elif mode is Mode.MUL:
+        spread *= spread
+    if mode.is_elementwise and 32 in (op.ifm.bits, op.ofm.bits):
+        return replace(op, ofm_scale=Scale(1, int(spread // _spread(op.ofm)).bit_length()))
+    if mode in (Mode.ADD, Mode.SUB):
+        op, gain = _with_operand_scales(draft, op)
+        spread *= gain
+    return replace(op, ofm_scale=_scale(draft, _spread(op.ofm) / spread))
+
+
+def _with_operand_scales(draft: Draft, op: Kernel) -> tuple[Kernel, int]:
+    """Also returns by how much they enlarge the operands."""
+    mode, shift = draft.pick(list(OperandMode)), _OPERAND_SHIFT[op.ifm.bits]
+    if mode is OperandMode.BOTH_16_BIT:
+        first, second = (draft.between(1, 1 << 14) for _ in range(2))
+        return replace(op, opa_scale=Scale(first), opb_scale=second), first + second
+    scale = _scale(draft, 2 ** (shift - draft.between(3, 5)))
+    return replace(
+        op, operand_mode=mode, opa_scale=scale, operand_rounding=draft.pick(list(Rounding))
+    ), 1 << shift
