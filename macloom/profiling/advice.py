@@ -73,6 +73,8 @@ def _changes(config: Config) -> Iterator[tuple[str, Settings]]:
         yield "the weights in SRAM, if they fit", {"placement.constants": placement.cache}
     decoder = _tidy(rates.pop("weights_per_cycle") * 2)
     yield "a weight decoder twice as fast", {"npu.throughput.weights_per_cycle": decoder}
+    loader = _tidy(rates.pop("input_words_per_cycle") * 2)
+    yield "an input path twice as wide", {"npu.throughput.input_words_per_cycle": loader}
     factors = {key: 2 if key.endswith("per_cycle") else 0.5 for key in rates}
     yield "an output unit twice as fast", {f"npu.throughput.{k}": _tidy(rates[k] * factors[k]) for k in rates}
 

@@ -7,6 +7,8 @@ from typing import Any
 from simulator.config.description import BANK_BYTES, Granules, Shape
 from simulator.config.schema import DEFAULTS
 
+_BURST_BEATS = 8
+
 
 def derived_values(values: Mapping[str, Any]) -> dict[str, Any]:
     is_u65 = (
@@ -16,7 +18,8 @@ def derived_values(values: Mapping[str, Any]) -> dict[str, Any]:
     for port in ("axi0", "axi1"):
         derived |= {f"{port}.{key}": None for key in ("size", "bytes_per_cycle", "max_reads", "max_writes")}
         derived |= {f"{port}.read_latency": 0, f"{port}.write_latency": 0}
-        derived[f"{port}.beat_bytes"] = 16 if is_u65 else 8
+        derived[f"{port}.beat_bytes"] = beat = 16 if is_u65 else 8
+        derived[f"{port}.burst_bytes"] = _BURST_BEATS * values.get(f"{port}.beat_bytes", beat)
     if "npu.micro_block" not in values:
         return {name: value for name, value in derived.items() if not name.startswith("npu.")}
     granules = granules_for(values["npu.micro_block"], values["npu.shram"] // BANK_BYTES)

@@ -53,8 +53,8 @@ _Feature = Annotated[bool, Switch()]
 _Latency = Annotated[int, Cycles(0, 100_000)]
 _Pending = Annotated[int | None, Unlimited(Number(1, MOST_PENDING), zero_lifts=True)]
 _Rate = Annotated[float, Real(0.01, 4096)]
-_Buffer = Annotated[int, Bytes(16, 16 * MOST_PENDING)]
-_Delay = Annotated[float, Cycles(0, 100_000, whole=False)]
+_Buffer = Annotated[int, Number(1, MOST_PENDING)]
+_Delay = Annotated[float, Real(0, 100_000)]
 _Port = Annotated[PortName, Choice("axi0", "axi1")]
 
 
@@ -87,11 +87,12 @@ class Features:
 
 @dataclass(frozen=True)
 class Throughput:
-    """What the units of one core get through."""
+    """What the units of one core get through. The `_cycles` are the output unit's, for a micro-block."""
 
+    input_words_per_cycle: _Rate = 1
     weights_per_cycle: _Rate = 8
     lookups_per_cycle: _Rate = 1
-    shram_words_per_cycle: _Rate = 2
+    wide_values_per_cycle: _Rate = 2
     scale_cycles: _Rate = 8
     max_pool_cycles: _Rate = 4
     multiply_cycles: _Rate = 12
@@ -101,12 +102,13 @@ class Throughput:
 
 @dataclass(frozen=True)
 class Buffers:
-    """How far each channel can run ahead of the unit that it feeds."""
+    """How many beats each channel can read ahead of the unit that it feeds."""
 
-    commands: _Buffer = 128
-    weights: _Buffer = 2048
-    scales: _Buffer = 256
-    dma: _Buffer = 1024
+    commands: _Buffer = 16
+    input: _Buffer = 128
+    weights: _Buffer = 128
+    scales: _Buffer = 16
+    dma: _Buffer = 128
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,11 @@ class Delays:
 
     command: _Delay = 1
     kernel: _Delay = 20
-    job: _Delay = 2
-    block: _Delay = 4
-    pipeline: _Delay = 12
-    bus: _Delay = 4
+    job: _Delay = 12
+    block: _Delay = 8
+    pipeline: _Delay = 24
+    bus: _Delay = 16
+    turnaround: _Delay = 2
 
 
 @dataclass(frozen=True)
@@ -161,9 +164,15 @@ class Port:
     max_reads: _Pending
     max_writes: _Pending
     beat_bytes: Annotated[int, Bytes(4, 64, power_of_two=True)]
-    burst_bytes: Annotated[int, Bytes(16, 4096, power_of_two=True)] = 64
+    burst_bytes: Annotated[int, Bytes(16, 4096, power_of_two=True)]
     window: Annotated[int, Cycles(1, 1_000_000)] = 1  # over which bytes_per_cycle is counted
     pause: Annotated[int, Cycles(0, 1_000_000)] = 0  # at the end of each window, when no address passes
+
+    @property
+    def open_cycles(self) -> int:
+        """In each window. The pause is part of a port's throttling, so it goes when all its limits do."""
+        is_throttled = self.bytes_per_cycle or self.max_reads or self.max_writes
+        return self.window - self.pause if is_throttled else self.window
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ def stated_values(config: Config) -> dict[str, Any]:
     values = values_of(config)
     derived = derived_values(values)
     following = ("npu.granules.", "npu.dmas_in_flight", "npu.max_", "axi0.beat_bytes", "axi1.beat_bytes")
+    following += ("axi0.burst_bytes", "axi1.burst_bytes")
     stated = {
         key: value for key, value in values.items() if not key.startswith(following) or value != derived[key]
     }

@@ -1,17 +1,19 @@
 """The bursts that move a box of a feature map, found by walking its addresses."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from simulator.isa.ops import BRICK_DEPTH
+from simulator.timing.helper import helper
 from simulator.timing.tables import Record, record
+
+ANY_DEPTH = 1 << 20  # as a piece: a run may have all the channels of a box
 
 BOX = record("top bottom left right front back")
 # A walk goes through runs of consecutive bytes: row by row, then brick or pixel by pixel.
 WALK = record("y x c address end piece", box=BOX)
 
 
-@register_jitable
+@helper
 def burst_at(port: Record, address: int, end: int) -> tuple[int, int]:
     """The bytes and the beats of the burst from `address`, which stops at a burst boundary or at `end`."""
     stop = min(end, (address | (port.burst - 1)) + 1)
@@ -19,12 +21,12 @@ def burst_at(port: Record, address: int, end: int) -> tuple[int, int]:
     return stop - address, int(np.uint32(span) // np.uint32(port.beat))
 
 
-@register_jitable
+@helper
 def set_box(box: Record, top: int, bottom: int, left: int, right: int, front: int, back: int) -> None:
     box.top, box.bottom, box.left, box.right, box.front, box.back = top, bottom, left, right, front, back
 
 
-@register_jitable
+@helper
 def begin(walk: Record, piece: int) -> None:
     """Start on `walk.box`. A run of NHWC data is at most `piece` channels deep."""
     box = walk.box
@@ -34,12 +36,12 @@ def begin(walk: Record, piece: int) -> None:
     walk.piece = piece
 
 
-@register_jitable
+@helper
 def is_over(walk: Record) -> bool:
     return bool(walk.address == walk.end and walk.y >= walk.box.bottom)
 
 
-@register_jitable
+@helper
 def next_burst(walk: Record, fm: Record, port: Record) -> tuple[int, int]:
     """Its bytes and beats."""
     if walk.address == walk.end:
@@ -49,7 +51,7 @@ def next_burst(walk: Record, fm: Record, port: Record) -> tuple[int, int]:
     return size, beats
 
 
-@register_jitable
+@helper
 def _next_run(walk: Record, fm: Record) -> None:
     box = walk.box
     if fm.bricks:
@@ -72,7 +74,7 @@ def _next_run(walk: Record, fm: Record) -> None:
             walk.y += 1
 
 
-@register_jitable
+@helper
 def _brick_address(fm: Record, y: int, x: int, c: int) -> int:
     is_right = x >= fm.width0
     split = fm.height1 if is_right else fm.height0
@@ -82,7 +84,7 @@ def _brick_address(fm: Record, y: int, x: int, c: int) -> int:
     return int(fm.bases[2 * is_below + is_right] + offset)
 
 
-@register_jitable
+@helper
 def write_piece(machine: Record) -> int:
     """The output unit finishes a brick's depth in each core at a time, and writes NHWC in those pieces."""
     return int(BRICK_DEPTH * machine.cores)

@@ -4,10 +4,10 @@ A port answers in order, so the cycle at which a burst completes is known as soo
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from simulator.config.description import MOST_PENDING
 from simulator.timing.bursts import burst_at
+from simulator.timing.helper import helper
 from simulator.timing.tables import READ, Record, record
 
 RING = MOST_PENDING
@@ -17,25 +17,45 @@ BUS = record(real="window_start spent", lanes=(LANE, 2))
 CHANNEL = record(
     # the burst that is waiting to go, if `beats` is not 0
     "op port direction beats "
-    # bursts so far, and those whose data has been used
-    "issued taken slots "
-    # where a stream has got to, and the bytes asked for and used
-    "turn passes repeat span address end asked used",
-    "ready last_issue last_completion clock",
+    # bursts so far: issued, gone from the buffer, and with their room given to later ones
+    "issued taken reclaimed "
+    # the same in bytes, and the size of the buffer
+    "asked used reclaimed_bytes capacity "
+    # where a stream has got to
+    "turn passes repeat span address end",
+    # `clock` is that of the unit at the other end of the buffer
+    "ready room last_issue last_completion clock",
     completions=(np.float64, RING),
     releases=(np.float64, RING),
     ends=(np.int64, RING),
 )
 
 
-@register_jitable
+@helper
+def has_room(channel: Record, size: int) -> bool:
+    """Whether it is known yet when the buffer can take a burst. If so, that time is `channel.room`."""
+    while channel.reclaimed < channel.issued and (
+        channel.asked + size - channel.reclaimed_bytes > channel.capacity
+        or channel.issued - channel.reclaimed == RING
+    ):
+        if channel.reclaimed == channel.taken:
+            return False
+        slot = channel.reclaimed % RING
+        channel.room, channel.reclaimed_bytes = channel.releases[slot], channel.ends[slot]
+        channel.reclaimed += 1
+    return True
+
+
+@helper
 def request(channel: Record, op: int, port: int, beats: int, ready: float) -> None:
+    """Queue the burst that ends at `channel.asked`."""
     channel.op, channel.port, channel.beats = op, port, beats
-    channel.ready = max(ready, channel.last_issue + 1)
+    channel.ends[channel.issued % RING] = channel.asked
+    channel.ready = max(max(ready, channel.room), channel.last_issue + 1)
 
 
-@register_jitable
-def issue(channel: Record, bus: Record, port: Record, bus_delay: float) -> None:
+@helper
+def issue(channel: Record, bus: Record, port: Record, machine: Record) -> None:
     lane = bus.lanes[channel.direction]
     time = _admitted(bus, port, max(channel.ready, lane.free))
     bus.spent += channel.beats
@@ -45,18 +65,18 @@ def issue(channel: Record, bus: Record, port: Record, bus_delay: float) -> None:
     else:
         lane.data_free = max(time, lane.data_free) + channel.beats
         answered, limit = lane.data_free + port.write_latency, port.max_writes
-    lane.completions[lane.count % RING] = answered
+        channel.releases[channel.issued % RING] = lane.data_free
+        channel.taken += 1
+    lane.completions[lane.count % RING] = answered + machine.turnaround_delay
     lane.count += 1
     lane.free = max(time + 1, lane.completions[(lane.count - limit) % RING])
-    channel.completions[channel.issued % RING] = channel.last_completion = answered + bus_delay
+    channel.completions[channel.issued % RING] = channel.last_completion = answered + machine.bus_delay
     channel.last_issue = time
-    if channel.direction != READ:
-        channel.releases[channel.issued % RING] = lane.data_free
     channel.issued += 1
     channel.beats = 0
 
 
-@register_jitable
+@helper
 def _admitted(bus: Record, port: Record, time: float) -> float:
     """The first cycle from `time` on at which the window is open and has some of its budget left.
 
@@ -75,7 +95,7 @@ def _admitted(bus: Record, port: Record, time: float) -> float:
     return time
 
 
-@register_jitable
+@helper
 def next_in_stream(channel: Record, stream: Record, repeats: int, port: Record) -> int:
     """Step on to the stream's next burst, and give its beats, or 0 when the stream is over."""
     while channel.address == channel.end:
@@ -91,22 +111,10 @@ def next_in_stream(channel: Record, stream: Record, repeats: int, port: Record) 
     size, beats = burst_at(port, channel.address, channel.end)
     channel.address += size
     channel.asked += size
-    channel.ends[channel.issued % RING] = channel.asked
     return beats
 
 
-@register_jitable
-def can_read_ahead(channel: Record) -> bool:
-    return bool(channel.beats == 0 and channel.issued - channel.taken < channel.slots)
-
-
-@register_jitable
-def slot_free(channel: Record) -> float:
-    """When the buffer has room for the next burst."""
-    return float(channel.releases[(channel.issued - channel.slots) % RING])
-
-
-@register_jitable
+@helper
 def consume(channel: Record, until: int, cycles_per_byte: float) -> bool:
     """Use the channel's bytes as they arrive, moving `channel.clock` on. False if some are still to come."""
     while channel.used < until:

@@ -1,20 +1,19 @@
 """The MAC array with its weight decoder, and the output unit. Two sets of accumulators lie between them."""
 
-from numba.extending import register_jitable
-
 from simulator.isa.ops import BRICK_DEPTH
 from simulator.timing import bursts, costs
-from simulator.timing.bus import RING, consume, request
+from simulator.timing.bus import consume, has_room, request
+from simulator.timing.helper import helper
 from simulator.timing.state import DECODER, MAC_ARRAY, OUTPUT_UNIT, RECENT, finish, note
 from simulator.timing.tables import ELEMENTWISE, OUTPUT, SCALES, WEIGHTS, Record, Table
 
 ACCUMULATOR_BUFFERS = 2
 
 
-@register_jitable
+@helper
 def run_mac_array(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Work on the oldest job as its weights arrive. True if it is finished."""
-    if state.jobs_done == state.jobs_fetched:
+    if state.jobs_done == state.jobs_loaded:
         return False
     job, weights = state.jobs[state.jobs_done % RECENT], state.channels[WEIGHTS]
     if not state.mac_is_busy:
@@ -37,16 +36,14 @@ def run_mac_array(state: Record, machine: Record, ops: Table, logs: Table) -> bo
         note(logs[job.row], DECODER, state.mac_start, weights.clock, job.decoder_cycles)
     if job.closes_block:
         block = state.blocks[job.block % RECENT]
-        block.job, block.accumulated = state.jobs_done, weights.clock
-        if op.kind != ELEMENTWISE:
-            block.accumulated += machine.pipeline_delay
+        block.job, block.accumulated = state.jobs_done, weights.clock + machine.pipeline_delay
         state.blocks_accumulated += 1
     state.mac_is_busy = False
     state.jobs_done += 1
     return True
 
 
-@register_jitable
+@helper
 def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Make the next burst of the oldest block, as its scales arrive. True if the block is written."""
     writer, channel, scales = state.writer, state.channels[OUTPUT], state.channels[SCALES]
@@ -65,23 +62,15 @@ def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> 
     share = 1.0 if bursts.is_over(writer.walk) else writer.bytes_done / writer.bytes_total
     if not consume(scales, writer.scales_start + int((block.scales_end - writer.scales_start) * share), 0.0):
         return False
-    while (
-        channel.asked + writer.size - channel.used > machine.output_buffer
-        or channel.issued - channel.taken == RING
-    ):
-        if channel.taken == channel.issued:
-            break
-        scales.clock = max(scales.clock, channel.releases[channel.taken % RING])
-        channel.used = channel.ends[channel.taken % RING]
-        channel.taken += 1
-    scales.clock += writer.cycles * writer.size / writer.bytes_total
-    channel.asked = channel.ends[channel.issued % RING] = channel.asked + writer.size
+    has_room(channel, writer.size)  # always known, as a write leaves the buffer when it is issued
+    scales.clock = max(scales.clock, channel.room) + writer.cycles * writer.size / writer.bytes_total
+    channel.asked += writer.size
     request(channel, block.row, op.ofm.port, writer.beats, scales.clock)
     writer.beats = 0
     return False
 
 
-@register_jitable
+@helper
 def _begin_block(state: Record, machine: Record, op: Record, block: Record) -> None:
     writer, scales, box = state.writer, state.channels[SCALES], block.box
     pixels, depth = (box.bottom - box.top) * (box.right - box.left), box.back - box.front
@@ -95,7 +84,7 @@ def _begin_block(state: Record, machine: Record, op: Record, block: Record) -> N
     bursts.begin(writer.walk, bursts.write_piece(machine))
 
 
-@register_jitable
+@helper
 def _end_block(state: Record, op: Record, log: Record, block: Record) -> None:
     block.drained, block.written = state.channels[SCALES].clock, state.channels[OUTPUT].last_completion
     if op.kind == ELEMENTWISE:

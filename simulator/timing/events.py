@@ -3,19 +3,19 @@
 import numpy as np
 
 from simulator.jit import kernel
-from simulator.timing.bus import RING, issue
+from simulator.timing.bus import issue
 from simulator.timing.compute import run_mac_array, run_output_unit
-from simulator.timing.fetch import run_fetcher
+from simulator.timing.fetch import run_fetcher, run_loader
 from simulator.timing.queues import read_ahead, run_commands, run_dma
 from simulator.timing.state import LOG, STATE
 from simulator.timing.tables import (
     CHANNELS,
-    COMMANDS,
     DMA_READ,
     DMA_WRITE,
     OUTPUT,
     SCALES,
     WEIGHTS,
+    WORD_BYTES,
     WRITE,
     Record,
     Table,
@@ -26,11 +26,10 @@ def simulate(machine: Table, ops: Table, command_port: int) -> Table:
     """A log for each operation."""
     states, logs = np.zeros(1, STATE), np.zeros(len(ops), LOG)
     commands, channels = states[0]["commands"], states[0]["channels"]
-    commands["port"], commands["lengths"][0] = command_port, ops[-1]["command_end"]
+    commands["port"], commands["repeats"] = command_port, 1
+    commands["lengths"][0] = ops[-1]["command_end"] + WORD_BYTES  # STOP
     channels["direction"][[OUTPUT, DMA_WRITE]] = WRITE
-    burst = machine[0]["ports"]["burst"].max()
-    for channel, buffer in ((COMMANDS, "command"), (WEIGHTS, "weight"), (SCALES, "scale"), (DMA_READ, "dma")):
-        channels["slots"][channel] = np.clip(machine[0][f"{buffer}_buffer"] // burst, 1, RING)
+    channels["capacity"] = machine[0]["buffers"]
     _run(states, machine, ops, logs)
     assert states[0]["commands_done"] == len(ops), "the timing model is deadlocked"
     return logs
@@ -42,6 +41,7 @@ def _run(states: Table, machines: Table, ops: Table, logs: Table) -> None:
     machine: Record = machines[0]
     while True:
         moved = run_commands(state, machine, ops, logs)
+        moved |= run_loader(state, ops, logs)
         moved |= run_fetcher(state, machine, ops, logs)
         moved |= run_mac_array(state, machine, ops, logs)
         moved |= run_output_unit(state, machine, ops, logs)
@@ -62,4 +62,4 @@ def _run(states: Table, machines: Table, ops: Table, logs: Table) -> None:
         channel = state.channels[first]
         log: Record = logs[channel.op]
         log.beats[2 * channel.port + channel.direction] += channel.beats
-        issue(channel, state.buses[channel.port], machine.ports[channel.port], machine.bus_delay)
+        issue(channel, state.buses[channel.port], machine.ports[channel.port], machine)

@@ -1,18 +1,38 @@
-"""The input unit: it divides kernels into jobs, and fetches each job's input into one of two buffers."""
-
-from numba.extending import register_jitable
+"""The input unit: it divides kernels into jobs, reads each job's input, and loads it into one of two buffers."""
 
 from simulator.timing import bursts, costs
-from simulator.timing.bus import request
+from simulator.timing.bus import consume, has_room, request
+from simulator.timing.helper import helper
 from simulator.timing.state import FETCH, RECENT, note
 from simulator.timing.tables import ELEMENTWISE, INPUT, Record, Table
 
 INPUT_BUFFERS = 2
-_ANY_DEPTH = 1 << 20
 _BLOCKED = -1.0
 
 
-@register_jitable
+@helper
+def run_loader(state: Record, ops: Table, logs: Table) -> bool:
+    """Move the oldest job's input from the channel into SHRAM, once a buffer is free. True if it is all in."""
+    if state.jobs_loaded == state.jobs_begun:
+        return False
+    channel, job = state.channels[INPUT], state.jobs[state.jobs_loaded % RECENT]
+    freed = state.jobs[(state.jobs_loaded - INPUT_BUFFERS) % RECENT].finish
+    if freed == _BLOCKED:
+        return False
+    start, is_all_asked = max(freed, job.ready), state.jobs_loaded < state.jobs_fetched
+    channel.clock = max(channel.clock, start)
+    until = job.input_end if is_all_asked else channel.asked
+    if not (consume(channel, until, job.cycles_per_byte) and is_all_asked):
+        return False
+    job.arrival = channel.clock
+    log: Record = logs[job.row]
+    if job.input_end > job.input_start:
+        note(log, FETCH, start, job.arrival, job.arrival - max(start, log.last[FETCH]))
+    state.jobs_loaded += 1
+    return True
+
+
+@helper
 def run_fetcher(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Ask for the next burst of input. True if a job's input is now all on its way."""
     fetcher, channel = state.fetcher, state.channels[INPUT]
@@ -21,38 +41,38 @@ def run_fetcher(state: Record, machine: Record, ops: Table, logs: Table) -> bool
     row = state.kernels.rows[fetcher.kernel % RECENT]
     op: Record = ops[row]
     log: Record = logs[row]
-    if not fetcher.is_busy:
-        fetcher.ready = _may_start(state, machine, ops, op, log)
-        if fetcher.ready == _BLOCKED:
+    job = state.jobs[state.jobs_fetched % RECENT]
+    if state.jobs_begun == state.jobs_fetched:
+        job.ready = _may_start(state, machine, ops, op, log)
+        if job.ready == _BLOCKED:
             return False
         _begin_job(state, machine, op, row)
     if bursts.is_over(fetcher.walk) and fetcher.map == 0 and op.ifm2.depth:
         fetcher.map = 1
         _walk_operand(fetcher, op.ifm2)
-    if not bursts.is_over(fetcher.walk):
-        fm = op.ifm2 if fetcher.map else op.ifm
-        _, beats = bursts.next_burst(fetcher.walk, fm, machine.ports[fm.port])
-        request(channel, row, fm.port, beats, fetcher.ready)
-        return False
-    _end_job(state, op, log)
-    return True
+    if bursts.is_over(fetcher.walk):
+        _end_job(state, op, log)
+        return True
+    fm = op.ifm2 if fetcher.map else op.ifm
+    if has_room(channel, machine.ports[fm.port].burst):
+        size, beats = bursts.next_burst(fetcher.walk, fm, machine.ports[fm.port])
+        channel.asked += size
+        request(channel, row, fm.port, beats, job.ready)
+    return False
 
 
-@register_jitable
+@helper
 def _may_start(state: Record, machine: Record, ops: Table, op: Record, log: Record) -> float:
-    """When the next job has a free buffer, and BLOCKDEP lets it read."""
+    """When the next job is next in line for a buffer, and BLOCKDEP lets it read."""
     fetcher = state.fetcher
-    time = log.issued + machine.kernel_delay
-    older = state.jobs_fetched - INPUT_BUFFERS
-    if older >= 0:
-        freed = state.jobs[older % RECENT].finish
-        if freed == _BLOCKED:
-            return _BLOCKED
-        time = max(time, freed)
+    freed = state.jobs[(state.jobs_begun - INPUT_BUFFERS - 1) % RECENT].finish
+    if freed == _BLOCKED:
+        return _BLOCKED
+    time: float = max(freed, log.issued + machine.kernel_delay)
     if fetcher.job_in_op == 0:
         fetcher.first_block = state.blocks_begun
     if fetcher.kernel == 0 or fetcher.job_in_op > op.blockdep:
-        return float(time)
+        return time
     written = fetcher.first_block - (op.blockdep - fetcher.job_in_op)
     if written > state.blocks_written:
         return _BLOCKED
@@ -63,10 +83,10 @@ def _may_start(state: Record, machine: Record, ops: Table, op: Record, log: Reco
         if state.blocks_written < fetcher.first_block:
             return _BLOCKED
         time = max(time, state.blocks[(fetcher.first_block - 1) % RECENT].drained)
-    return float(time)
+    return time
 
 
-@register_jitable
+@helper
 def _begin_job(state: Record, machine: Record, op: Record, row: int) -> None:
     fetcher, job = state.fetcher, state.jobs[state.jobs_fetched % RECENT]
     if fetcher.job_in_block == 0:
@@ -91,7 +111,10 @@ def _begin_job(state: Record, machine: Record, op: Record, row: int) -> None:
     fetcher.steps_done += steps
     channels = box.front + (box.back - box.front) * fetcher.steps_done / fetcher.block_steps
     job.weights_end = fetcher.weights_start + int(costs.stream_bytes(op.weights) * channels / op.ofm.depth)
-    fetcher.is_busy, fetcher.map, fetcher.bursts_before = True, 0, state.channels[INPUT].issued
+    job.input_start = state.channels[INPUT].asked
+    job.cycles_per_byte = costs.load_cycles_per_byte(machine, op, back - front)
+    fetcher.map, fetcher.ready = 0, job.ready
+    state.jobs_begun += 1
     if op.kind == ELEMENTWISE:
         _walk_operand(fetcher, op.ifm)
         return
@@ -103,10 +126,10 @@ def _begin_job(state: Record, machine: Record, op: Record, row: int) -> None:
     )
     is_resident = box.front > 0 and costs.keeps_input(op)
     bursts.set_box(fetcher.walk.box, top, top if is_resident else bottom, left, right, front, back)
-    bursts.begin(fetcher.walk, _ANY_DEPTH)
+    bursts.begin(fetcher.walk, bursts.ANY_DEPTH)
 
 
-@register_jitable
+@helper
 def _extent(
     start: int, stop: int, stride: int, offset: int, kernel: int, up: int, size: int
 ) -> tuple[int, int]:
@@ -116,7 +139,7 @@ def _extent(
     )
 
 
-@register_jitable
+@helper
 def _walk_operand(fetcher: Record, fm: Record) -> None:
     """An elementwise operand is read under the block, and once along an axis that is broadcast."""
     box = fetcher.box
@@ -124,10 +147,10 @@ def _walk_operand(fetcher: Record, fm: Record) -> None:
     left, right = (0, 1) if fm.width == 1 else (box.left, box.right)
     front, back = (0, 1) if fm.depth == 1 else (box.front, box.back)
     bursts.set_box(fetcher.walk.box, top, bottom, left, right, front, back)
-    bursts.begin(fetcher.walk, _ANY_DEPTH)
+    bursts.begin(fetcher.walk, bursts.ANY_DEPTH)
 
 
-@register_jitable
+@helper
 def _begin_block(state: Record, op: Record, row: int) -> None:
     """Blocks run through the depth first, then the width, then the height."""
     fetcher, block, ofm = state.fetcher, state.blocks[state.blocks_begun % RECENT], op.ofm
@@ -149,16 +172,13 @@ def _begin_block(state: Record, op: Record, row: int) -> None:
     state.blocks_begun += 1
 
 
-@register_jitable
+@helper
 def _end_job(state: Record, op: Record, log: Record) -> None:
-    fetcher, channel, job = state.fetcher, state.channels[INPUT], state.jobs[state.jobs_fetched % RECENT]
-    job.arrival = max(fetcher.ready, channel.last_completion)
+    fetcher, job = state.fetcher, state.jobs[state.jobs_fetched % RECENT]
+    job.input_end = state.channels[INPUT].asked
     if fetcher.job_in_op == 0:
-        log.start = fetcher.ready
-    if channel.issued > fetcher.bursts_before:
-        note(log, FETCH, fetcher.ready, job.arrival, job.arrival - max(fetcher.ready, log.last[FETCH]))
+        log.start = job.ready
     state.jobs_fetched += 1
-    fetcher.is_busy = False
     fetcher.job_in_op += 1
     fetcher.job_in_block = 0 if job.closes_block else fetcher.job_in_block + 1
     if job.closes_block and fetcher.box.back == op.ofm.depth:

@@ -1,12 +1,12 @@
 """The closed form: what one operation asks of each unit and port, and the cycles that follow."""
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from simulator.isa.ops import BRICK_DEPTH
 from simulator.jit import kernel
 from simulator.timing import bursts, costs
+from simulator.timing.helper import helper
 from simulator.timing.tables import DMA, ELEMENTWISE, READ, WRITE, Record, Table, record
 
 # Cycles that each resource would take if it were the only one, and the traffic by port, then direction.
@@ -43,10 +43,10 @@ def op_loads(machines: Table, ops: Table, loads: Table) -> None:
             _dma_load(machines[0], op, loads[index])
 
 
-@register_jitable
+@helper
 def _dma_load(machine: Record, op: Record, load: Record) -> None:
-    reading = _add_stream(machine, load, op.source, READ, op.source.repeats, machine.dma_buffer)
-    _add_stream(machine, load, op.target, WRITE, op.target.repeats, machine.dma_buffer)
+    reading = _add_stream(machine, load, op.source, READ, op.source.repeats, machine.buffers[5])
+    _add_stream(machine, load, op.target, WRITE, op.target.repeats, machine.buffers[5])
     ports = _port_loads(machine, load)
     load.latency[op.source.port] = max(load.latency[op.source.port], reading)
     load.cycles = max(ports, reading) + machine.ports[op.source.port].read_latency + machine.bus_delay
@@ -54,7 +54,7 @@ def _dma_load(machine: Record, op: Record, load: Record) -> None:
         load.cycles += machine.ports[op.target.port].write_latency + machine.bus_delay
 
 
-@register_jitable
+@helper
 def _kernel_load(
     machine: Record, op: Record, steps: float, height: int, width: int, depth: int, load: Record
 ) -> None:
@@ -89,8 +89,8 @@ def _kernel_load(
     writing = _add_map(
         machine, load, ofm, WRITE, ofm.height * across, ofm.width / across, width, ofm.depth, depth, piece
     )
-    weights = _add_stream(machine, load, op.weights, READ, places, machine.weight_buffer)
-    scales = _add_stream(machine, load, op.scales, READ, places, machine.scale_buffer)
+    weights = _add_stream(machine, load, op.weights, READ, places, machine.buffers[2])
+    scales = _add_stream(machine, load, op.scales, READ, places, machine.buffers[3])
     ports = _port_loads(machine, load)
     load.steps += jobs
 
@@ -108,7 +108,7 @@ def _kernel_load(
     load.cycles = steady + (filling + draining) / 2
 
 
-@register_jitable
+@helper
 def _blend(first: float, second: float) -> float:
     """Resources that are about equally loaded get in each other's way: a maximum with a rounded corner."""
     longer, shorter = max(first, second), min(first, second)
@@ -116,7 +116,7 @@ def _blend(first: float, second: float) -> float:
     return longer + shorter * ratio**5 / 8
 
 
-@register_jitable
+@helper
 def _add_input(
     machine: Record,
     load: Record,
@@ -150,14 +150,14 @@ def _add_input(
     return fetches, _add_map(machine, load, ifm, READ, runs, columns, step, ifm.depth, depth, _ANY_DEPTH)
 
 
-@register_jitable
+@helper
 def _covered(size: int, outputs: int, blocks: int, stride: int, kernel: int, pieces: int, up: int) -> float:
     """Input rows or columns read by all the blocks along an axis, with their halos but not the padding."""
     padding = max(0, (outputs - 1) * stride + kernel - size * up)
     return max(1.0, (pieces * (outputs - blocks) * stride + blocks * kernel - padding) / up)
 
 
-@register_jitable
+@helper
 def _add_map(
     machine: Record,
     load: Record,
@@ -190,7 +190,7 @@ def _add_map(
     return _add_runs(machine.ports[fm.port], load, 2 * fm.port + direction, runs, length, alignment)
 
 
-@register_jitable
+@helper
 def _add_stream(
     machine: Record, load: Record, stream: Record, direction: int, passes: int, buffer: int
 ) -> float:
@@ -207,7 +207,7 @@ def _add_stream(
     )
 
 
-@register_jitable
+@helper
 def _add_runs(port: Record, load: Record, lane: int, runs: float, length: float, address_bits: int) -> float:
     """Runs of bytes whose addresses have only `address_bits` set. Gives the cycles they take by themselves."""
     alignment = (address_bits | port.burst) & -(address_bits | port.burst)
@@ -218,7 +218,7 @@ def _add_runs(port: Record, load: Record, lane: int, runs: float, length: float,
     return max(beats, _pending_cycles(port, lane % 2, count, beats), _capped_cycles(port, count, beats))
 
 
-@register_jitable
+@helper
 def _pending_cycles(port: Record, direction: int, count: float, beats: float) -> float:
     """What the limit on pending transactions makes of these bursts."""
     latency = port.read_latency if direction == READ else port.write_latency
@@ -226,14 +226,14 @@ def _pending_cycles(port: Record, direction: int, count: float, beats: float) ->
     return float((count * latency + beats) / limit * port.window / port.opening)
 
 
-@register_jitable
+@helper
 def _capped_cycles(port: Record, count: float, beats: float) -> float:
     """What the cap on bandwidth makes of them. On average, half a burst overshoots a budget."""
     overshoot = beats / max(count, 1.0) / 2 if port.budget * port.beat >= port.burst else 0.0
     return float(beats * port.window / (port.budget + overshoot))
 
 
-@register_jitable
+@helper
 def _port_loads(machine: Record, load: Record) -> float:
     """Fill in the ports' loads from their traffic, and give the heaviest."""
     heaviest = load.steps = 0.0

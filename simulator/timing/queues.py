@@ -1,9 +1,8 @@
 """The command queue, the DMA queue, and the channels that read weights and scales ahead of their use."""
 
-from numba.extending import register_jitable
-
-from simulator.timing.bus import can_read_ahead, consume, next_in_stream, request, slot_free
+from simulator.timing.bus import consume, has_room, next_in_stream, request
 from simulator.timing.costs import parts, stream_bytes
+from simulator.timing.helper import helper
 from simulator.timing.state import COPIER, RECENT, finish, note
 from simulator.timing.tables import (
     COMMANDS,
@@ -20,7 +19,7 @@ from simulator.timing.tables import (
 )
 
 
-@register_jitable
+@helper
 def run_commands(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Work through the commands until one has to wait. An operation waits for room in its queue."""
     channel, done = state.channels[COMMANDS], state.commands_done
@@ -35,6 +34,10 @@ def run_commands(state: Record, machine: Record, ops: Table, logs: Table) -> boo
         must_finish = queue.issued - (min(op.remaining, room) if is_wait else room - 1)
         if queue.finished < must_finish:
             break
+        if op.kind < DMA:  # the kernel before needs the registers until its last job has been handed out
+            if state.fetcher.kernel < queue.issued:
+                break
+            channel.clock = max(channel.clock, state.fetcher.ready)
         log: Record = logs[row]
         if must_finish > 0:
             log.stalled = max(0.0, queue.ends[(must_finish - 1) % RECENT] - channel.clock)
@@ -44,36 +47,38 @@ def run_commands(state: Record, machine: Record, ops: Table, logs: Table) -> boo
             queue.rows[queue.issued % RECENT] = row
             queue.issued += 1
         state.commands_done += 1
-    if can_read_ahead(channel) and channel.asked < stream_bytes(state.commands):
-        beats = next_in_stream(channel, state.commands, 1, machine.ports[state.commands.port])
-        row = min(state.commands_done, len(ops) - 1)
-        request(channel, row, state.commands.port, beats, slot_free(channel))
+    stream, port = state.commands, machine.ports[state.commands.port]
+    if channel.beats == 0 and channel.asked < stream.lengths[0] and has_room(channel, port.burst):
+        beats = next_in_stream(channel, stream, stream.repeats, port)
+        request(channel, min(state.commands_done, len(ops) - 1), stream.port, beats, 0.0)
     return bool(state.commands_done != done)
 
 
-@register_jitable
+@helper
 def read_ahead(state: Record, machine: Record, ops: Table, logs: Table, which: int) -> None:
     """Weights and scales are read once for each block of a kernel's height and width. A DMA reads once."""
     channel = state.channels[which]
     queue = state.dmas if which == DMA_READ else state.kernels
-    while can_read_ahead(channel) and channel.turn < queue.issued:
+    while channel.beats == 0 and channel.turn < queue.issued:
         row = queue.rows[channel.turn % RECENT]
         op: Record = ops[row]
         log: Record = logs[row]
         stream = op.weights if which == WEIGHTS else op.scales if which == SCALES else op.source
+        if not has_room(channel, machine.ports[stream.port].burst):
+            return
         if channel.passes == 0:
             channel.passes = stream.repeats if stream_bytes(stream) else 0
             if which != DMA_READ:
                 channel.passes *= parts(op.ofm.height, op.block_height) * parts(op.ofm.width, op.block_width)
         beats = next_in_stream(channel, stream, channel.passes, machine.ports[stream.port])
         if beats:
-            request(channel, row, stream.port, beats, max(log.issued, slot_free(channel)))
+            request(channel, row, stream.port, beats, log.issued)
         else:
             channel.turn += 1
             channel.passes = 0
 
 
-@register_jitable
+@helper
 def run_dma(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Write out what the oldest DMA has read. SHRAM takes it as it comes."""
     reader, writer, queue = state.channels[DMA_READ], state.channels[DMA_WRITE], state.dmas

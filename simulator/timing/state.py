@@ -1,10 +1,10 @@
 """What the units know while a stream runs, and what they note down about each operation."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from simulator.timing.bursts import BOX, WALK
 from simulator.timing.bus import BUS, CHANNEL
+from simulator.timing.helper import helper
 from simulator.timing.tables import CHANNELS, STREAM, Record, record
 
 FETCH, DECODER, MAC_ARRAY, OUTPUT_UNIT, COPIER = range(5)
@@ -24,12 +24,14 @@ LOG = record(
 QUEUE = record("issued finished", rows=(np.int64, RECENT), ends=(np.float64, RECENT))
 
 # A job is one sub-kernel, on one slice of the input, for one block of the output.
-JOB = record("row opens_block closes_block block weights_end", "arrival mac_cycles decoder_cycles finish")
+JOB = record(
+    "row opens_block closes_block block input_start input_end weights_end",
+    "ready arrival finish cycles_per_byte mac_cycles decoder_cycles",
+)
 BLOCK = record("row closes_op scales_end job", "accumulated drained written", box=BOX)
 
 FETCHER = record(
-    "kernel is_busy map job_in_op job_in_block jobs_in_block first_block "
-    "bursts_before weights_start scales_start",
+    "kernel map job_in_op job_in_block jobs_in_block first_block weights_start scales_start",
     "ready steps_done block_steps",
     box=BOX,
     walk=WALK,
@@ -38,7 +40,7 @@ WRITER = record("is_busy scales_start size beats", "start cycles bytes_done byte
 
 STATE = record(
     # counts of what each unit has finished
-    "commands_done jobs_fetched jobs_done blocks_begun blocks_accumulated blocks_written "
+    "commands_done jobs_begun jobs_fetched jobs_loaded jobs_done blocks_begun blocks_accumulated blocks_written "
     "mac_is_busy dma_beats dma_bytes",
     "mac_start mac_rate",
     commands=STREAM,
@@ -53,7 +55,7 @@ STATE = record(
 )
 
 
-@register_jitable
+@helper
 def note(log: Record, unit: int, start: float, end: float, busy: float) -> None:
     if log.last[unit] == 0:
         log.first[unit] = start
@@ -61,7 +63,7 @@ def note(log: Record, unit: int, start: float, end: float, busy: float) -> None:
     log.busy[unit] += busy
 
 
-@register_jitable
+@helper
 def finish(queue: Record, log: Record, time: float) -> None:
     """Operations leave a queue in order."""
     log.end = queue.ends[queue.finished % RECENT] = max(time, queue.ends[(queue.finished - 1) % RECENT])

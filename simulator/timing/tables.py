@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import astuple, fields
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.config.description import BANK_BYTES, IFM_MICRO_DEPTH, MOST_PENDING, Config, Npu, Port
+from simulator.config.description import BANK_BYTES, IFM_MICRO_DEPTH, MOST_PENDING, Config, Delays, Npu, Port
 from simulator.errors import Error
 from simulator.isa.ops import (
     CACHE_REGION,
@@ -37,6 +38,7 @@ CHANNELS = 7
 
 WORD_BYTES = 4
 _SUB_KERNEL = 8
+_STEP_CYCLES = 4
 
 
 def record(whole: str = "", real: str = "", **nested: Any) -> np.dtype[np.void]:
@@ -47,9 +49,9 @@ def record(whole: str = "", real: str = "", **nested: Any) -> np.dtype[np.void]:
 
 PORT = record("beat burst max_reads max_writes", "read_latency write_latency window opening budget")
 MACHINE = record(
-    "cores micro_height micro_width micro_depth kernels_in_flight dmas_in_flight "
-    "command_buffer weight_buffer scale_buffer dma_buffer output_buffer",
-    "weights_per_cycle command_delay kernel_delay job_delay block_delay pipeline_delay bus_delay",
+    "cores micro_height micro_width micro_depth kernels_in_flight dmas_in_flight",
+    "weights_per_cycle input_words_per_cycle " + " ".join(f"{field.name}_delay" for field in fields(Delays)),
+    buffers=(np.int64, CHANNELS),
     ports=(PORT, 2),
 )
 MAP = record(
@@ -61,7 +63,7 @@ STREAM = record("port repeats pitch", addresses=(np.int64, 2), lengths=(np.int64
 OP = record(
     "kind command_end remaining blockdep ifm_end accumulator_start block_height block_width block_depth "
     "kernel_height kernel_width stride_y stride_x pad_top pad_left upscale "
-    "sub_height sub_width dilation_y dilation_x slice_depth part_kernel",
+    "sub_height sub_width dilation_y dilation_x slice_depth part_kernel lies_flat",
     "output_cycles",
     ifm=MAP,
     ifm2=MAP,
@@ -121,6 +123,7 @@ class Tables:
             *(_SUB_KERNEL, _SUB_KERNEL, *dilation),
             16 if op.part_kernel else 4 * IFM_MICRO_DEPTH // op.ifm.element_bytes,
             op.part_kernel,
+            kind == CONV and op.ofm.shape.height == window.height == 1 and op.ofm.shape.width % 2 == 0,
             _output_cycles(op, self.npu),
             *self._map(op.ifm),
             *(self._map(op.ifm2) if isinstance(op.ifm2, FeatureMap) else _NO_MAP),
@@ -156,13 +159,20 @@ def tables_for(config: Config) -> Tables:
 
 
 def _machine(npu: Npu, config: Config) -> Table:
-    buffers, delays = npu.buffers, npu.delays
+    buffers, beat = npu.buffers, max(config.axi0.beat_bytes, config.axi1.beat_bytes)
+    capacities = {
+        COMMANDS: buffers.commands * beat,
+        INPUT: buffers.input * beat,
+        WEIGHTS: buffers.weights * beat * npu.cores,
+        SCALES: buffers.scales * beat * npu.cores,
+        OUTPUT: OUTPUT_BANKS * BANK_BYTES * npu.cores,
+        DMA_READ: buffers.dma * beat,
+        DMA_WRITE: buffers.dma * beat,
+    }
     row = (
         *(npu.cores, *npu.micro_block, npu.kernels_in_flight, npu.dmas_in_flight),
-        *(buffers.commands, buffers.weights * npu.cores, buffers.scales * npu.cores, buffers.dma),
-        OUTPUT_BANKS * BANK_BYTES * npu.cores,
-        npu.throughput.weights_per_cycle,
-        *(delays.command, delays.kernel, delays.job, delays.block, delays.pipeline, delays.bus),
+        *(npu.throughput.weights_per_cycle, npu.throughput.input_words_per_cycle, *astuple(npu.delays)),
+        [capacities[channel] for channel in range(CHANNELS)],
         [_port(config.axi0, npu), _port(config.axi1, npu)],
     )
     return np.array([row], MACHINE)
@@ -177,7 +187,7 @@ def _port(port: Port, npu: Npu) -> tuple[float, ...]:
         port.read_latency,
         port.write_latency,
         port.window,
-        port.window - port.pause,
+        port.open_cycles,
         (port.bytes_per_cycle or np.inf) * port.window / port.beat_bytes,
     )
 
@@ -192,10 +202,8 @@ def _output_cycles(op: Kernel, npu: Npu) -> float:
         arithmetic = rates.multiply_cycles
     else:
         arithmetic = rates.max_pool_cycles if op.mode is Mode.MAX_POOL else rates.scale_cycles
-    words = (op.ifm.bits == 32) * (1 + op.mode.is_binary) or op.ofm.bits == 32
-    lookups = op.activation.function is not Function.NONE
-    return max(
-        arithmetic / npu.micro_block.size,
-        words / rates.shram_words_per_cycle,
-        lookups / rates.lookups_per_cycle,
-    )
+    size, is_wide = npu.micro_block.size, op.mode.is_elementwise and op.ifm.bits == 32
+    reading = (1 + op.mode.is_binary) / rates.wide_values_per_cycle + _STEP_CYCLES / size if is_wide else 0
+    writing = (op.ofm.bits == 32) / rates.wide_values_per_cycle
+    lookups = (op.activation.function is not Function.NONE) / rates.lookups_per_cycle
+    return max(arithmetic / size, reading, writing, lookups)
