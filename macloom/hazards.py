@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from codegen.formats import bare
 from codegen.graph import Tensor
 from codegen.program import Location, Program, section_of
-from simulator.checks import Written, check
+from simulator.checks import check
 from simulator.config import Npu
 from simulator.errors import CheckFailed
 from simulator.isa import payload
@@ -32,7 +32,7 @@ class Finding:
 
 def findings(program: Program, npu: Npu | None) -> list[Finding]:
     sizes = program.region_sizes()
-    found, written = [], Written()
+    found = []
     for number, node in enumerate(program.npu_nodes):
         assert npu is not None
         section = section_of(node)
@@ -40,10 +40,9 @@ def findings(program: Program, npu: Npu | None) -> list[Finding]:
         regions = sizes | {CONSTANTS_REGION: len(section.constants)}
         # The outputs of a bare stream are whole regions, which it need not fill.
         outputs = [] if bare.is_bare(program) else _spans(node.outputs, section.outputs)
-        written.add(_spans(node.operands, section.inputs))
         found += [
             Finding(str(finding.severity), str(finding.kind), number, finding.commands, finding.message)
-            for finding in check(ops, npu, regions, written, outputs)
+            for finding in check(ops, npu, regions, _spans(node.operands, section.inputs), outputs)
         ]
     return found
 

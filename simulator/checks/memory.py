@@ -19,12 +19,12 @@ class Written:
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self._regions: dict[int, Mask] = {}
-        self.add(spans)
-
-    def add(self, spans: Iterable[Span]) -> None:
-        """The host has written these bytes."""
         for span in spans:
-            self.mark(of_span(span), True)
+            self.add(span)
+
+    def add(self, span: Span) -> None:
+        """The host has written these bytes."""
+        self.mark(of_span(span), True)
 
     def mark(self, footprint: Footprint, written: bool | Mask) -> None:
         for view in footprint.views(self._memory(footprint)):
