@@ -30,6 +30,11 @@ def narrow(node: Node) -> object:
     return _other_type(computed(node), NARROW)
 
 
+def narrow_input(node: Node) -> object:
+    """The input must be int8, uint8 or int16."""
+    return None if node.input(0).dtype in NARROW else node.input(0).dtype
+
+
 def int16(node: Node) -> object:
     """Inputs and outputs must be int16."""
     return _other_type(computed(node), ["int16"])

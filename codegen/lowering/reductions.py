@@ -85,6 +85,12 @@ def arg_max(b: Builder, x: Tensor, axis: int) -> Tensor:
     return elementwise(b, "npu.sub", [count - 1 - 32768, best])
 
 
+def as_int64(b: Builder, positions: Tensor, shape: Shape) -> Tensor:
+    """The upper half of a position is zero."""
+    halves = b.pad(b.reshape(positions, (*shape, 1)), [*[(0, 0)] * len(shape), (0, 1)], 0)
+    return b.bitcast(halves, shape, "int64")
+
+
 def _pool(b: Builder, x: Tensor, axes: Collection[int], what: Filter) -> Tensor:
     """One window over the reduced axes. A map keeps its shape where it can, and so its layout."""
     before, count, after = _grouped_shape(x, axes)

@@ -1,7 +1,7 @@
 """Images of another height and width: each output is an input, or a weighted sum of up to four."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _MAX_PHASES = 400  # operations; beyond that, blending whole tensors in 32 bits 
 
 
 class Blend(NamedTuple):
-    """Output i is `(one - shares[i]) * x[first[i]] + shares[i] * x[first[i] + 1]`; `one` is a power of two."""
+    """Output i is `(one - shares[i]) * x[first[i]] + shares[i] * x[first[i] + 1]`."""
 
     first: Array
     shares: Array
@@ -54,21 +54,31 @@ def nearest(b: Builder, x: Tensor, rows: Array, columns: Array) -> Tensor:
 
 
 def bilinear(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
-    """Rounded once, with ties away from zero."""
-    rows, columns = rows.reduced(), columns.reduced()
-    if rows.one == columns.one == 1:
+    """Rounded once, with ties away from zero. Each `one` is a power of two."""
+
+    def dividing(total: int) -> Arithmetic:
+        # A multiplier a little over one moves ties away from zero, and nothing else.
+        return Arithmetic(scales=(Scale((1 << 30) + 1, 29 + total.bit_length()),), rounding="natural")
+
+    if not (rows.shares.any() or columns.shares.any()):
         return nearest(b, x, rows.first, columns.first)
+    return blended(b, x, rows, columns, x.dtype, dividing)
+
+
+def blended(
+    b: Builder, x: Tensor, rows: Blend, columns: Blend, dtype: str, finish: Callable[[int], Arithmetic]
+) -> Tensor:
+    """Weights are cut to their lowest terms; `finish` has the output stage for weights of a given total."""
+    rows, columns = rows.reduced(), columns.reduced()
     phases = list(product(*(runs(axis.first.tolist(), axis.shares.tolist()) for axis in (rows, columns))))
-    if len(phases) > _MAX_PHASES or (rows.one - 1) * (columns.one - 1) > MAX_WEIGHT:
-        return _in_32_bits(b, x, rows, columns)
+    if len(phases) > _MAX_PHASES or max(rows.one - 1, 1) * max(columns.one - 1, 1) > MAX_WEIGHT:
+        return convert(b, _in_32_bits(b, x, rows, columns), dtype, finish(rows.one * columns.one))
     pieces = []
     for high, wide in phases:
         (down, row_weights), (across, column_weights) = rows.of(high), columns.of(wide)
         kernel = np.outer(row_weights, column_weights)
-        # Double rounding moves a sum by half of its last bit, which decides ties and nothing else.
-        how = Arithmetic(scales=(Scale(1 << 31, 30 + int(kernel.sum()).bit_length()),))
         weights = np.broadcast_to(kernel[..., None], (x.shape[3], *kernel.shape, 1))
-        piece = slide(b, x, down, across, Filter("npu.depthwise", x.dtype, how, weights))
+        piece = slide(b, x, down, across, Filter("npu.depthwise", dtype, finish(int(kernel.sum())), weights))
         shape = (x.shape[0], len(high.outputs), len(wide.outputs), x.shape[3])
         pieces.append((b.broadcast(piece, shape), {1: high.outputs, 2: wide.outputs}))
     return b.assemble((x.shape[0], len(rows.first), len(columns.first), x.shape[3]), pieces)
@@ -76,13 +86,10 @@ def bilinear(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
 
 def _in_32_bits(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
     """Along the width, then along the height."""
-    bits = (rows.one * columns.one).bit_length() - 1
+    bits = (rows.one * columns.one - 1).bit_length()
     if bits + np.iinfo(x.dtype).bits > 30:
         raise Unsupported(f"A blend of four values must fit 30 bits; here: the shares alone take {bits}.")
-    blended = _along(b, _along(b, convert(b, x, "int32"), 2, columns), 1, rows)
-    # A multiplier a little over one moves ties away from zero.
-    how = Arithmetic(scales=(Scale((1 << 30) + 1, 30 + bits),))
-    return convert(b, blended, x.dtype, replace(how, rounding="natural"))
+    return _along(b, _along(b, convert(b, x, "int32"), 2, columns), 1, rows)
 
 
 def _along(b: Builder, x: Tensor, axis: int, blend: Blend) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.graph import Module, Node, Tensor
 from codegen.reference import Interpreter
-from codegen.reference.tflite.tensorflow import ADD_V2
+from codegen.graph.tensorflow import ADD_V2
 
 
 def fold_add_v2(module: Module) -> bool:

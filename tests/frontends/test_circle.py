@@ -120,7 +120,7 @@ def test_a_float_circle_network_equals_litert():
     np.testing.assert_allclose(macloom.Reference(path).run(x)[0], expected, rtol=1e-4, atol=1e-5)
 
 
-def test_a_circle_loop_runs():
+def test_a_circle_loop_runs_though_it_changes_the_shape_of_what_it_carries():
     reference = macloom.Reference(shared("corpus/other/while_loop.circle"))
     matrix = np.ones((2, 3), np.float32)
     assert [reference.run(np.array(start, np.int32), matrix)[0].item() for start in (3, 10)] == [3, 11]

@@ -85,7 +85,7 @@ class Inference:
     def _results(self, node: Node) -> list[Dims]:
         arguments = [tensor.dims for tensor in node.operands]
         if node.op in _LOOPS:
-            return self._loop(*(node.attrs[key] for key in _LOOPS[node.op]), arguments)
+            return self._loop(node, arguments)
         if node.op in _BRANCHES:
             return list(
                 map(d.widen, *(self._call(node.attrs[key], arguments[1:]) for key in _BRANCHES[node.op]))
@@ -94,13 +94,24 @@ class Inference:
             return self._call(node.attrs["callee"], arguments)
         return self._apply_rule(node) if node.op in d.RULES else []
 
-    def _loop(self, condition: Function, body: Function, carried: list[Dims]) -> list[Dims]:
+    def _loop(self, node: Node, carried: list[Dims]) -> list[Dims]:
+        condition, body = (node.attrs[key] for key in _LOOPS[node.op])
         if len(body.outputs) != len(carried):
             raise d.Mismatch(f"it carries {len(carried)} values, and its body gives {len(body.outputs)}")
-        while (wider := list(map(d.widen, carried, self._call(body, carried)))) != carried:
+        while (wider := list(map(d.widen, carried, results := self._call(body, carried)))) != carried:
+            for dims, *holders in zip(results, body.inputs, condition.inputs, node.outputs, strict=False):
+                if not is_mlir(node):
+                    self._allow(dims, holders)
             carried = wider
         self._call(condition, carried)
         return carried
+
+    def _allow(self, dims: Dims, tensors: list[Tensor]) -> None:
+        """TFLite's WHILE resizes what it carries, so the declared shapes are only those of the first round."""
+        for tensor in tensors:
+            if not d.agree(self.declared[tensor], dims):
+                tensor.dims = self.declared[tensor] = d.widen(self.declared[tensor], dims)
+                tensor.signature = None
 
     def _apply_rule(self, node: Node) -> list[Dims]:
         try:
@@ -133,13 +144,15 @@ class Inference:
     def _reconciled(
         self, tensor: Tensor, declared: Dims, inferred: Dims, node: Node | None
     ) -> tuple[Dims, Dims]:
-        """TFLite files are loose: no shape may mean an unknown one, and TFLM overlooks axes of length 1."""
+        """TFLite files are loose: no shape may mean an unknown one, TFLM overlooks axes of length 1, and no
+        converter checks what a custom operator declares.
+        """
         if not any(is_mlir(each) for each in ([node] if node else self._module.nodes())):
             if [size for size in declared or () if size != 1] == [
                 size for size in inferred or () if size != 1
             ]:
                 return declared, None
-            if declared == ():
+            if declared == () or (node and node.op.startswith("custom.")):
                 return None, inferred
         raise d.Mismatch(
             f"'{tensor.name}' is declared as {d.show(declared)}, but inferred as {d.show(inferred)}"

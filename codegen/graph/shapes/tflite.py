@@ -3,6 +3,7 @@
 from codegen.graph.ir import Dims, Node, Tensor
 from codegen.graph.shapes import dims as d
 from codegen.graph.shapes.dims import Dim, Mismatch, Ranked, Unknown, integers, ranked, rule
+from codegen.graph.tensorflow import BATCH_MATMUL_V2, as_built_in
 
 
 def _each(names: str) -> list[str]:
@@ -85,6 +86,11 @@ def _batch_matmul(node: Node) -> Dims:
     b_depth, columns = b[:-3:-1] if node.attrs["adj_y"] else b[-2:]
     d.common("depth", node.input(0), a_depth, node.input(1), b_depth)
     return (*d.broadcast(a[:-2], b[:-2]), rows, columns)
+
+
+@rule(BATCH_MATMUL_V2)
+def _batch_matmul_v2(node: Node) -> Dims | list[Dims]:
+    return _batch_matmul(as_built_in(node))
 
 
 @rule("UNIDIRECTIONAL_SEQUENCE_LSTM")

@@ -1,10 +1,9 @@
 """Operators that combine the values along some axes."""
 
 from codegen.graph import Node, Tensor
-from codegen.graph.primitive_rules import NARROW
 from codegen.lowering.builder import Builder
-from codegen.lowering.limits import QUANTISED, constant, narrow, one_type
-from codegen.lowering.reductions import arg_max, mirrored, reduce_max, reduce_min, reduce_sum
+from codegen.lowering.limits import QUANTISED, constant, narrow, narrow_input, one_type
+from codegen.lowering.reductions import arg_max, as_int64, mirrored, reduce_max, reduce_min, reduce_sum
 from codegen.lowering.registry import lowering
 from codegen.lowering.tflite.scaling import requantising
 from codegen.reference.tflite.reductions import sum_multiplier
@@ -37,18 +36,9 @@ def extreme(b: Builder, node: Node) -> Tensor:
     return (reduce_max if node.op == "REDUCE_MAX" else reduce_min)(b, node.input(0), _axes(node))
 
 
-def narrow_input(node: Node) -> object:
-    """The input must be int8, uint8 or int16."""
-    return None if node.input(0).dtype in NARROW else node.input(0).dtype
-
-
 @lowering("ARG_MAX", "ARG_MIN", limits=[_AXES, narrow_input])
 def position_of_extreme(b: Builder, node: Node) -> Tensor:
     """The maximum of the values joined with their positions, along any axis of up to 65536 elements."""
     x = node.input(0) if node.op == "ARG_MAX" else mirrored(b, node.input(0))
     positions = arg_max(b, x, _axes(node)[0])
-    if node.output.dtype != "int64":
-        return positions
-    shape = node.output.shape
-    halves = b.pad(b.reshape(positions, (*shape, 1)), [*[(0, 0)] * len(shape), (0, 1)], 0)
-    return b.bitcast(halves, shape, "int64")
+    return as_int64(b, positions, node.output.shape) if node.output.dtype == "int64" else positions

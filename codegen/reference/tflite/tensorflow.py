@@ -1,37 +1,13 @@
-"""TensorFlow operators that converters leave as custom ones. Each has a built-in of the same meaning."""
+"""TensorFlow's AddV2 and BatchMatMulV2."""
 
-import struct
-from dataclasses import replace
-
-import numpy as np
-from flatbuffers import flexbuffers
+from typing import Any
 
 from codegen.graph import Array, Node
+from codegen.graph.tensorflow import ADD_V2, BATCH_MATMUL_V2, as_built_in
 from codegen.reference.registry import OPERATORS, operator
-from simulator.errors import Error
-
-ADD_V2, BATCH_MATMUL_V2 = "custom.AddV2", "custom.BatchMatMulV2"
-
-
-def as_built_in(node: Node) -> Node:
-    if node.op == ADD_V2:
-        return replace(node, op="ADD", attrs={"fused_activation_function": "NONE", "pot_scale_int16": False})
-    flags = {name: _flag(node, name) for name in ("adj_x", "adj_y")}
-    return replace(node, op="BATCH_MATMUL", attrs={**flags, "asymmetric_quantize_inputs": False})
-
-
-def _flag(node: Node, name: str) -> bool:
-    if not (options := node.attrs.get("custom_options")):
-        return False
-    try:
-        return bool(flexbuffers.GetRoot(options).AsMap[name].AsBool)
-    except KeyError:
-        return False
-    except (LookupError, OverflowError, TypeError, ValueError, struct.error):
-        raise Error(f"the options of {node} are damaged") from None
 
 
 @operator(ADD_V2, BATCH_MATMUL_V2)
-def run_built_in(node: Node, a: Array, b: Array) -> Array:
+def run_as_built_in(node: Node, a: Array, b: Array) -> Any:
     built_in = as_built_in(node)
-    return np.asarray(OPERATORS[built_in.op].function(built_in, a, b))
+    return OPERATORS[built_in.op].function(built_in, a, b)

@@ -1,11 +1,46 @@
 """TOSA operators that change a tensor's type or scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from codegen.graph import Array, Node
+from codegen.graph.primitives import Rounding, Scale
 from codegen.reference.registry import operator
 from codegen.reference.tosa.numbers import saturated, scaled, wide
+
+
+class Rescaling(NamedTuple):
+    """The parameters of a RESCALE. Where all channels have the same scale, it is listed once."""
+
+    scales: tuple[Scale, ...]
+    rounding: Rounding
+    input_zero_point: int
+    output_zero_point: int
+    unsigned_input: bool
+    unsigned_output: bool
+
+    @property
+    def is_unscaled(self) -> bool:
+        return all(0 <= shift <= 31 and multiplier == 1 << shift for multiplier, shift in self.scales)
+
+
+def rescaling(node: Node) -> Rescaling | None:
+    """None where they are not constant."""
+    if not all(x.is_constant for x in node.operands[1:]):
+        return None
+    multipliers, shifts, x_zero, y_zero = (x.value for x in node.operands[1:])
+    x_unsigned, y_unsigned = node.attrs["input_unsigned"], node.attrs["output_unsigned"]
+    scales = tuple(map(Scale, *(each.tolist() for each in np.broadcast_arrays(multipliers, shifts))))
+    return Rescaling(
+        scales if len(set(scales)) > 1 else scales[:1],
+        "double" if node.attrs["rounding_mode"] == "DOUBLE_ROUND" else "natural",
+        wide(x_zero, x_unsigned).item(),
+        wide(y_zero, y_unsigned).item(),
+        x_unsigned,
+        y_unsigned,
+    )
 
 
 @operator("tosa.rescale")

@@ -1,0 +1,76 @@
+"""Pools and reductions."""
+
+from codegen.graph import Node, Tensor
+from codegen.graph.primitives import Arithmetic
+from codegen.lowering.averages import average
+from codegen.lowering.builder import Builder
+from codegen.lowering.limits import constant, integers, narrow, narrow_input
+from codegen.lowering.reductions import arg_max, as_int64, reduce_sum
+from codegen.lowering.registry import lowering
+from codegen.lowering.tosa.arithmetic import wide_extreme
+from codegen.lowering.tosa.convolution import sliding
+from codegen.lowering.tosa.operands import (
+    Codes,
+    as_number,
+    in_16_bits,
+    integers_or_booleans,
+    narrowed,
+    pick_along,
+    retyped,
+    widen,
+    zero_points,
+)
+from codegen.lowering.tosa.stage import Stage, staged
+from codegen.lowering.windows import maximum
+
+
+@lowering("tosa.max_pool2d", limits=[narrow])
+def max_pool(b: Builder, node: Node) -> Tensor:
+    """Any batch, stride and window."""
+    return maximum(b, *sliding(b, node, node.input(0), node.attrs["kernel"]), Arithmetic())
+
+
+@lowering("tosa.avg_pool2d", limits=[narrow, constant("zero points", 1, 2)])
+def average_pool(b: Builder, node: Node) -> Tensor:
+    """Any batch and stride. TOSA's reciprocal rounds ties away from the zero point, as the NPU does."""
+    input_zero, output_zero = zero_points(node)
+    how = Arithmetic((input_zero,), output_zero_point=output_zero)
+    return average(b, *sliding(b, node, node.input(0), node.attrs["kernel"]), how)
+
+
+@staged("tosa.reduce_sum", limits=[integers])
+def total(b: Builder, node: Node, stage: Stage) -> Tensor | None:
+    """Sums in a row and the RESCALEs around them, which is how a mean is spelt, cost what TFLite's MEAN does."""
+    if stage.per_channel:
+        return None
+    x, axes = node.input(0), [node.attrs["axis"]]
+    while b.graph.is_private(x) and (earlier := b.producer(x, "tosa.reduce_sum")):
+        x, axes = earlier.input(0), [*axes, earlier.attrs["axis"]]
+    x, zero = narrowed(b, x) or Codes(x)
+    return reduce_sum(b, x, axes, stage.dtype, stage.after(zero))
+
+
+@lowering(
+    "tosa.reduce_max", "tosa.reduce_min", "tosa.reduce_any", "tosa.reduce_all", limits=[integers_or_booleans]
+)
+def extreme(b: Builder, node: Node) -> Tensor:
+    """A max pool where the values fit 16 bits. Otherwise the halves are compared until one value is left."""
+    x, axis = as_number(b, node.input(0)), node.attrs["axis"]
+    if codes := in_16_bits(b, x):
+        picked = pick_along(b, node, codes.tensor)
+        return (
+            widen(b, picked, codes.zero_point)
+            if x.dtype == "int32"
+            else retyped(b, picked, node.output.dtype)
+        )
+    while (length := x.shape[axis]) > 1:
+        halves = range((length + 1) // 2), range(length // 2, length)
+        x = wide_extreme(b, node, *(b.select(x, {axis: half}) for half in halves))
+    return x
+
+
+@lowering("tosa.argmax", limits=[narrow_input])
+def position_of_maximum(b: Builder, node: Node) -> Tensor:
+    """The first position of the largest value."""
+    positions = arg_max(b, node.input(0), node.attrs["axis"])
+    return as_int64(b, positions, node.output.shape) if node.output.dtype == "int64" else positions

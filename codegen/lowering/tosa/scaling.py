@@ -1,0 +1,143 @@
+"""RESCALE, CAST and CLAMP."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from codegen.graph import Node, Tensor
+from codegen.graph.primitive_rules import NARROW, TYPES
+from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.limits import constant, narrow
+from codegen.lowering.maps import convert, elementwise, map_shape
+from codegen.lowering.pointwise import pointwise, tabulate
+from codegen.lowering.registry import lowering
+from codegen.lowering.tosa.bounds import bounds, fits, of_type
+from codegen.lowering.tosa.operands import (
+    as_number,
+    integers_or_booleans,
+    low_bytes,
+    narrowed,
+    retyped,
+    widen,
+)
+from codegen.lowering.tosa.stage import Stage, fused
+from codegen.lowering.windows import Axis, Filter, slide
+from codegen.reference.tosa.scaling import Rescaling, rescaling
+
+pointwise("tosa.cast", "tosa.clamp")
+pointwise("tosa.rescale", when=lambda node: node.input(1).size == node.input(2).size == 1)
+
+_PARAMETERS = constant("multipliers, shifts and zero points", 1, 2, 3, 4)
+
+
+@lowering("tosa.rescale", limits=[_PARAMETERS])
+def rescale_as_output_stage(b: Builder, node: Node) -> Tensor | None:
+    """Free after a convolution, a sum or a product, with single or double rounding as it says."""
+    x, how = node.input(0), _parameters(node)
+    if x.dtype not in ("int32", "int48") or how.input_zero_point or how.unsigned_input:
+        return None
+    if b.features.tables and (table := tabulate(b, node)):
+        return table
+    result = fused(b, x, _stage(node, how))
+    return result and _written(b, node, how, result)
+
+
+@lowering("tosa.rescale", limits=[_PARAMETERS])
+def rescale(b: Builder, node: Node) -> Tensor:
+    """Otherwise one operation, or for int32 with a scale per channel, two for each different shift."""
+    x, how = node.input(0), _parameters(node)
+    zero, stage = how.input_zero_point, _stage(node, how)
+    if how.unsigned_input and x.numpy_type.itemsize == 2:
+        low, high = (b.select(b.bitcast(x, (*x.shape, 2), "uint8"), {-1: range(i, i + 1)}) for i in (0, 1))
+        parts = [widen(b, low, zero & 255), widen(b, high, zero >> 8, 8)]
+        x, zero = b.reshape(elementwise(b, "npu.add", parts), x.shape), 0
+    elif how.unsigned_input and x.numpy_type.itemsize == 1:
+        x = retyped(b, x, "uint8")
+    elif how.unsigned_input or x.dtype not in TYPES:
+        raise Unsupported(
+            f"An input of more than 32 signed bits must come from the NPU's accumulators; here: {x.dtype}."
+        )
+    elif not zero and not stage.per_channel and (codes := narrowed(b, x)):
+        x, zero = codes
+    if not stage.per_channel:
+        return _written(b, node, how, convert(b, x, stage.dtype, stage.after(zero)))
+    return _written(
+        b, node, how, (_per_channel if x.dtype in NARROW else _by_shift)(b, x, stage.dtype, stage.after(zero))
+    )
+
+
+def _parameters(node: Node) -> Rescaling:
+    how = rescaling(node)
+    assert how is not None  # the limits have been checked
+    if not all(multiplier >= 0 and 0 <= shift < 63 for multiplier, shift in how.scales):
+        raise Unsupported("Multipliers must not be negative, and shifts must be 0 to 62.")
+    return how
+
+
+def _stage(node: Node, how: Rescaling) -> Stage:
+    dtype, zero = node.output.dtype, how.output_zero_point
+    if how.unsigned_output:
+        # The NPU has no uint16, so such a result is computed 32768 too low.
+        dtype, zero = {1: ("uint8", zero), 2: ("int16", zero - 32768)}.get(
+            node.output.numpy_type.itemsize, ("uint32", 0)
+        )
+    scales = (Scale(),) if how.is_unscaled else how.scales
+    return Stage(dtype, Arithmetic(scales=scales, rounding=how.rounding, output_zero_point=zero))
+
+
+def _written(b: Builder, node: Node, how: Rescaling, result: Tensor) -> Tensor:
+    if how.unsigned_output and result.dtype == "int16":
+        result = widen(b, result, -32768)
+        return retyped(b, low_bytes(b, result, "int16"), node.output.dtype)
+    return retyped(b, result, node.output.dtype)
+
+
+def _per_channel(b: Builder, x: Tensor, dtype: str, how: Arithmetic) -> Tensor:
+    """Only operations with weights have a scale for each channel."""
+    height, width, depth = shape = map_shape(x.shape)
+    ones = Filter("npu.depthwise", dtype, how, np.ones((depth, 1, 1, 1)))
+    return slide(b, b.reshape(x, shape), Axis(height), Axis(width), ones)
+
+
+def _by_shift(b: Builder, x: Tensor, dtype: str, how: Arithmetic) -> Tensor:
+    """One product for each shift, which is zero in the channels that have another."""
+    multipliers, shifts = np.array(how.scales).T
+
+    def product(shift: int, dtype: str, how: Arithmetic) -> Tensor:
+        factors = b.constant(multipliers * (shifts == shift))
+        return elementwise(b, "npu.mul", [x, factors], dtype, replace(how, scales=(Scale(1, shift),)))
+
+    distinct = np.unique(shifts).tolist()
+    if len(distinct) == 1:
+        return product(distinct[0], dtype, how)
+    *parts, last = (product(shift, "int32", Arithmetic(rounding=how.rounding)) for shift in distinct)
+    total = reduce(lambda left, right: elementwise(b, "npu.add", [left, right]), parts)
+    return elementwise(b, "npu.add", [total, last], dtype, replace(how, scales=(Scale(),)))
+
+
+@lowering("tosa.cast", limits=[integers_or_booleans])
+def cast(b: Builder, node: Node) -> Tensor:
+    """Between integers and booleans. A value that may not fit keeps its low bytes."""
+    source, dtype = node.input(0), node.output.dtype
+    if b.features.tables and (table := tabulate(b, node)):
+        return table
+    x = as_number(b, source)
+    if node.attrs["input_unsigned"] and x.dtype != "uint8":
+        raise Unsupported("An unsigned input must have the type uint8.")
+    if dtype == "bool":
+        sign = convert(b, x, "int8", Arithmetic(clamp=(-1, 1)))
+        return retyped(b, elementwise(b, "npu.abs", [sign], "int8"), "bool")
+    if x.dtype == dtype:
+        return x
+    if fits(bounds(b, source), dtype):
+        return fused(b, x, Stage(dtype)) or convert(b, x, dtype)
+    return low_bytes(b, x, dtype)
+
+
+@lowering("tosa.clamp", limits=[narrow])
+def clamp(b: Builder, node: Node) -> Tensor:
+    """Free after most operations."""
+    x, ends = node.input(0), (node.attrs["min_val"], node.attrs["max_val"])
+    return x if ends == of_type(x.dtype) else convert(b, x, x.dtype, Arithmetic(clamp=ends))
