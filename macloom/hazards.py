@@ -1,12 +1,13 @@
 """Runs the command-stream checks on each section of a program."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from codegen.formats import bare
-from codegen.graph import Tensor
-from codegen.program import Location, Program, section_of
-from simulator.checks import check
+from codegen.graph import Node, Tensor
+from codegen.program import NPU_OPERATOR, Location, Program, section_of
+from simulator.checks import Written, check
 from simulator.config import Npu
 from simulator.errors import CheckFailed
 from simulator.isa import payload
@@ -31,18 +32,24 @@ class Finding:
 
 
 def findings(program: Program, npu: Npu | None) -> list[Finding]:
-    sizes = program.region_sizes()
+    """What has been written carries over from one section to the next.
+
+    Vela relies on that: a section may finish another's output, or leave a tensor that it does not declare.
+    """
+    sizes, due, written = program.region_sizes(), _due(program), Written()
+    planned = {t for node in program.npu_nodes for t in node.outputs if t in program.offsets}
     found = []
     for number, node in enumerate(program.npu_nodes):
         assert npu is not None
         section = section_of(node)
+        for tensor, span in _spans(node.operands, section.inputs).items():
+            if tensor not in planned or tensor.is_variable:
+                written.add(span)
         ops = decode(payload.parse(section.payload).words, npu)
         regions = sizes | {CONSTANTS_REGION: len(section.constants)}
-        # The outputs of a bare stream are whole regions, which it need not fill.
-        outputs = [] if bare.is_bare(program) else _spans(node.outputs, section.outputs)
         found += [
             Finding(str(finding.severity), str(finding.kind), number, finding.commands, finding.message)
-            for finding in check(ops, npu, regions, _spans(node.operands, section.inputs), outputs)
+            for finding in check(ops, npu, regions, written, due[node])
         ]
     return found
 
@@ -58,7 +65,23 @@ def require_none(found: Sequence[Finding]) -> None:
         raise CheckFailed("\n  ".join(lines))
 
 
-def _spans(tensors: Sequence[Tensor], places: Sequence[Location]) -> list[Span]:
-    return [
-        Span(*place, tensor.nbytes) for tensor, place in zip(tensors, places, strict=True) if tensor.nbytes
-    ]
+def _due(program: Program) -> dict[Node, list[Span]]:
+    """The outputs that must be whole when each section ends, since the host reads them next."""
+    due: dict[Node, list[Span]] = defaultdict(list)
+    if bare.is_bare(program):
+        return due  # its outputs are whole regions, which it need not fill
+    for function in program.module.functions:
+        unread: dict[Tensor, Span] = {}
+        spans: list[Span] = []  # of the latest section
+        for node in (*function.nodes, Node("return", [*function.outputs], [])):
+            if node.op == NPU_OPERATOR:
+                spans = due[node]
+                unread |= _spans(node.outputs, section_of(node).outputs)
+                spans += [unread.pop(t) for t in node.outputs if t in unread and t not in program.offsets]
+            else:
+                spans += [unread.pop(tensor) for tensor in node.operands if tensor in unread]
+    return due
+
+
+def _spans(tensors: Sequence[Tensor], places: Sequence[Location]) -> dict[Tensor, Span]:
+    return {t: Span(*place, t.nbytes) for t, place in zip(tensors, places, strict=True) if t.nbytes}

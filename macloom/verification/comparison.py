@@ -16,7 +16,7 @@ from macloom.runtime import Product, Runtime, has_state
 from macloom.tensors import describe
 from macloom.verification.differences import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Difference, difference
 from macloom.verification.layer_map import MapFinder, has_map_of
-from macloom.verification.layers import Finder, LayerResult, Values, compare_layers
+from macloom.verification.layers import MOVES, Finder, LayerResult, Values, compare_layers
 from macloom.verification.matching import ContentFinder
 from macloom.verification.results import TensorResult, Verification
 from simulator.config import ConfigLike, load_config
@@ -131,24 +131,25 @@ class _Comparison:
         inputs = [
             sample[at].reshape(tensor.shape) for at, tensor in zip(self.input_order, main.inputs, strict=True)
         ]
-        actual = self.runtime.run(inputs)
-        gaps = [difference(value, actual[at]) for value, at in zip(expected, self.output_order, strict=True)]
+        results = self.runtime.run(inputs)
+        actual = [results[at] for at in self.output_order]
+        gaps = list(map(difference, expected, actual))
         self.outputs = [total + gap for total, gap in zip(self.outputs, gaps, strict=True)]
         if self.looks_at_failures and any(gap.differing for gap in gaps):
             self.looks_at_failures -= 1
-            self._examine(inputs, values)
+            self._examine(inputs, values, actual)
         elif self.routine_looks:
             self.routine_looks -= 1
-            self._examine(inputs, values)
+            self._examine(inputs, values, actual)
         elif self.has_state and self.looks_at_failures:
             self.observed.run(inputs)  # to keep its state in step
 
-    def _examine(self, inputs: Sequence[Array], plain: Values) -> None:
+    def _examine(self, inputs: Sequence[Array], plain: Values, actual: Sequence[Array]) -> None:
         products: list[Product] = []
         self.observed.run(inputs, products.append)
-        for tensor, result in compare_layers(
-            self.source, self.interpreter, plain, self._finder(products)
-        ).items():
+        outputs = dict(zip(self.source.outputs, actual, strict=True))
+        results = compare_layers(self.source, self.interpreter, plain, self._finder(products), outputs)
+        for tensor, result in results.items():
             self.layers[tensor] = self.layers[tensor] + result if tensor in self.layers else result
 
     def _finder(self, products: Sequence[Product]) -> Finder:
@@ -187,13 +188,13 @@ def _are_twins(first: Tensor, second: Tensor) -> bool:
 
 
 def _logits(function: Function) -> list[Tensor]:
-    """What each softmax is given, as the last layer that computes makes it."""
-    producers = function.producers()
+    """What each softmax is given, as the last layers that compute make it."""
+    wanted: set[Tensor] = set()
     found = []
-    for node in function.nodes:
-        if node.op in ("SOFTMAX", "LOG_SOFTMAX"):
-            tensor = node.input(0)
-            while tensor in producers and producers[tensor].op in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
-                tensor = producers[tensor].input(0)
-            found += [tensor] if tensor in producers else []
-    return found
+    for node in reversed(function.nodes):
+        given = [tensor for tensor in node.outputs if tensor in wanted]
+        if node.op in ("SOFTMAX", "LOG_SOFTMAX") or (given and node.op in MOVES):
+            wanted.update(node.operands)
+        else:
+            found += given
+    return found[::-1]

@@ -16,6 +16,14 @@ from simulator.errors import Error
 Values = Mapping[Tensor, Array]
 
 
+# These become their neighbours' addresses, so no operation need make their outputs.
+RESHAPES = frozenset({"EXPAND_DIMS", "RESHAPE", "SQUEEZE", "tosa.reshape"})
+MOVES = RESHAPES | {
+    "CONCATENATION", "MIRROR_PAD", "PACK", "PAD", "PADV2", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE",
+    "TRANSPOSE", "UNPACK", "tosa.concat", "tosa.pad", "tosa.slice", "tosa.transpose",
+}  # fmt: skip
+
+
 class Found(NamedTuple):
     """A source tensor as the compiled network made it. Parts that it never made hold the expected values."""
 
@@ -54,10 +62,14 @@ class LayerResult:
 
 
 def compare_layers(
-    function: Function, interpreter: Interpreter, plain: Values, find: Finder
+    function: Function, interpreter: Interpreter, plain: Values, find: Finder, outputs: Values
 ) -> dict[Tensor, LayerResult]:
-    """A result for each tensor that `find` can find. `plain` is an undisturbed run of the reference."""
+    """A result for each tensor that `find` can find, and for the compiled network's `outputs`.
+
+    `plain` is an undisturbed run of the reference.
+    """
     values = dict(plain)
+    ends_well = not any(difference(plain[t], value).differing for t, value in outputs.items() if t in plain)
     unseen: dict[Tensor, set[int]] = {}
     results = {}
     for node in function.nodes:
@@ -66,9 +78,16 @@ def compare_layers(
         for tensor, expected in zip(node.outputs, expectations, strict=True):
             values[tensor] = expected
             found = find(node, tensor, expected, values) if node.layers and expected.size else None
+            if found and not found.certain and ends_well:
+                found = None  # a layer so wrong would show in the outputs, so the match is false
+            if tensor in outputs and node.layers:
+                is_same = found and not difference(outputs[tensor], found.values).differing
+                found = Found(outputs[tensor], found.where if found and is_same else "the output itself")
             if found is None:
                 if not all(operand.is_constant for operand in node.operands):
-                    unseen[tensor] = hidden | {layer.position for layer in node.layers}
+                    unseen[tensor] = hidden | {
+                        layer.position for layer in node.layers if layer.op not in RESHAPES
+                    }
                 continue
             gap = difference(expected, found.values)
             if gap.differing:

@@ -13,13 +13,8 @@ import numpy as np
 from codegen.graph import Array, Function, Node, Tensor
 from codegen.reference import Interpreter
 from macloom.runtime import Product
-from macloom.verification.layers import Found, Values, evaluate
+from macloom.verification.layers import MOVES, Found, Values, evaluate
 
-# These become their neighbours' addresses, so no operation is expected to make their outputs.
-_MOVES = frozenset({
-    "CONCATENATION", "EXPAND_DIMS", "MIRROR_PAD", "PACK", "PAD", "PADV2", "RESHAPE", "SLICE", "SPLIT",
-    "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK",
-})  # fmt: skip
 _CONVINCING, _RELATED = 0.9, 0.4  # scores
 _EVIDENCE = 16  # telling values that rule out a match by chance
 _SAMPLE = 2048  # values by which candidates are ranked
@@ -53,7 +48,7 @@ class ContentFinder:
 
     def __call__(self, node: Node, tensor: Tensor, expected: Array, values: Values) -> Found | None:
         after = self.begun[tensor] = max((self.begun.get(t, 0) for t in node.operands), default=0)
-        if node.op in _MOVES or all(operand.is_constant for operand in node.operands):
+        if node.op in MOVES or node.op == "READ_VARIABLE" or all(t.is_constant for t in node.operands):
             return None
         cover = self._by_content(expected, after)
         if not (cover and cover.score.agreement == 1):
@@ -71,17 +66,17 @@ class ContentFinder:
         return Found(cover.values, f"{cover.pieces[0].product}{more}", cover.score.agreement >= _CONVINCING)
 
     def _is_fused(self, tensor: Tensor, values: Values, after: int, rival: _Cover | None, depth: int) -> bool:
-        """Whether a layer just after this one explains the stream better, so this one was never stored."""
+        """Whether a layer just after this one explains the stream better, so this one is not to be found."""
         for node in self.consumers[tensor] if depth else ():
             for output, expected in zip(
                 node.outputs, evaluate(node, self.interpreter, values) or (), strict=False
             ):
-                cover = None if node.op in _MOVES or not expected.size else self._by_content(expected, after)
+                cover = None if node.op in MOVES or not expected.size else self._by_content(expected, after)
                 if cover and cover.score.agreement >= _CONVINCING:
-                    if rival is None or (cover.pieces[0] is rival.pieces[0] and cover.score > rival.score):
+                    if rival is None or _beats(cover, rival):
                         return True
                 elif self._is_fused(
-                    output, {**values, output: expected}, after, rival, depth - (node.op not in _MOVES)
+                    output, {**values, output: expected}, after, rival, depth - (node.op not in MOVES)
                 ):
                     return True
         return False
@@ -192,6 +187,14 @@ class _Table:
             gaps = np.abs(expected[unequal].astype(np.float64) - actual[unequal])
         near = np.count_nonzero(gaps == 1) if expected.dtype.kind != "f" else 0
         return _Score(1 - (gaps.size - 0.8 * near) / max(telling, 1), int(telling))
+
+
+def _beats(later: _Cover, rival: _Cover) -> bool:
+    """A later layer takes the same operation, or is so right that a poor match before it must be false."""
+    if later.pieces[0] is rival.pieces[0]:
+        return later.score > rival.score
+    is_exact = later.score.agreement == 1 and later.score.evidence >= _EVIDENCE
+    return is_exact and rival.score.agreement < _CONVINCING
 
 
 def _kind(product: Product) -> Hashable:
