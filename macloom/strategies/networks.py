@@ -17,7 +17,7 @@ _TYPE_WEIGHTS = {"int8": 6, "uint8": 2, "int16": 3}
 
 
 def operators(names: Collection[str] | None = None, dtypes: Collection[str] = _INTEGERS) -> GraphStrategy:
-    """A graph of one TFLite operator. `names` and `dtypes` narrow the choice of it and of its input's type."""
+    """A graph of one TFLite operator. `names` and `dtypes` narrow the choice of it and of its input."""
     singles = [name for name in RECIPES if name.isupper()]
     return _graphs(_usable(singles if names is None else names, dtypes), tuple(dtypes), 1)
 

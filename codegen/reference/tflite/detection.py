@@ -32,7 +32,7 @@ def detection_options(node: Node) -> Options:
 
 @operator("custom.TFLite_Detection_PostProcess")
 def detection_postprocess(node: Node, *operands: Array) -> list[Array]:
-    """Boxes, classes, scores and their number. Later rows are zero, where runtimes may leave them unwritten."""
+    """Boxes, classes, scores and their number. Later rows are zero; runtimes may leave them unwritten."""
     options = detection_options(node)
     offsets, scores, anchors = (
         values if is_float(tensor) else dequantise(tensor, values)

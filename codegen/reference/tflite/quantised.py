@@ -53,7 +53,8 @@ def dequantise(tensor: Tensor, codes: Array) -> Array:
 
 def quantise(tensor: Tensor, reals: Any) -> Array:
     scales, zero_points = along_axis(tensor, np.ndim(reals))
-    steps = round_half_away(np.clip(np.asarray(reals, F32) / scales.astype(F32), -(2.0**40), 2.0**40))
+    with np.errstate(over="ignore"):
+        steps = round_half_away(np.clip(np.asarray(reals, F32) / scales.astype(F32), -(2.0**40), 2.0**40))
     return clamp(wide(steps) + zero_points, *type_range(tensor))
 
 
@@ -78,7 +79,7 @@ def finish(node: Node, values: Array) -> Array:
 
 def in_float32(function: Callable[[Array], Any]) -> Callable[[Array], Array]:
     """Correctly rounded, as C's library nearly always is and numpy's float32 loops are not."""
-    return lambda x: np.asarray(function(np.asarray(x, np.float64))).astype(F32)
+    return np.errstate(all="ignore")(lambda x: np.asarray(function(np.asarray(x, np.float64))).astype(F32))
 
 
 def require_type(tensor: Tensor, *dtypes: str) -> None:
