@@ -45,8 +45,14 @@ def _read_plan(plan: bytes | None, tensors: Sequence[Tensor]) -> dict[Tensor, in
     if plan is None:
         return {}
     words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
-    if len(words) < 3 + len(tensors) or words[2] != len(tensors) or min(words[3:], default=0) < _UNPLANNED:
-        raise Error(f"its arena plan does not fit its {len(tensors)} tensors; compile the network again")
+    if len(words) < 3 or min(words[3:], default=0) < _UNPLANNED or len(words) < 3 + words[2]:
+        raise Error("its arena plan is damaged; copy or compile the file again")
+    if words[2] != len(tensors):
+        raise Error(
+            f"its arena plan is for {words[2]} tensors and it has {len(tensors)}, so TFLite Micro refuses it "
+            f"too. Vela does this when the source has a plan of its own: remove the metadata "
+            f"{tflite.ARENA_PLAN} from the source, or compile the source with macloom"
+        )
     planned = zip(tensors, words[3:], strict=False)
     return {t: offset for t, offset in planned if offset != _UNPLANNED and t.is_static and not t.is_constant}
 
