@@ -51,20 +51,31 @@ def facts(rows: Iterable[tuple[str, object]]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns of numbers are set to the right."""
+    """Numbers are set to the right. On a narrow terminal, gaps shrink and only words are folded."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     rows = list(rows)
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    texts = [
+        [Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row] for row in rows
+    ]
+    widths = [max((len(row[column]) for row in texts), default=0) for column in range(len(headings))]
+    console = Console(width=None if sys.stdout.isatty() else 250)
+    is_tight = (
+        sum(max(width, len(name)) + 3 for width, name in zip(widths, headings, strict=True))
+        > console.width + 3
+    )
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, not is_tight))
     for column, heading in enumerate(headings):
         is_numeric = all(isinstance(row[column], int | float) or row[column] == "" for row in rows)
-        grid.add_column(Text(heading), justify="right" if is_numeric else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 250)
+        fixed = max([widths[column], *map(len, heading.split())]) if is_numeric and is_tight else None
+        grid.add_column(
+            Text(heading), justify="right" if is_numeric else "left", overflow="fold", width=fixed
+        )
+    for line in texts:
+        grid.add_row(*line)
     with console.capture() as drawn:
         console.print(grid)
     _write("\n".join(line.rstrip() for line in drawn.get().splitlines()), sys.stdout)

@@ -45,7 +45,9 @@ def _table(rows: Sequence[Mapping[str, object]]) -> None:
 def _identity(layer: LayerProfile) -> dict[str, object]:
     has_room = not sys.stdout.isatty() or shutil.get_terminal_size().columns >= _ROOM_FOR_NAMES
     cells: dict[str, object] = {"#": layer.number, "operator": output.tail(layer.op)}
-    return cells | {"name": output.tail(layer.name)} if has_room else cells
+    if has_room:
+        return cells | {"name": output.tail(layer.name)}
+    return cells | {"operator": output.tail(layer.op.replace("_CONV_2D", "").replace("_2D", ""))}
 
 
 def _figures(layer: LayerProfile, profile: Profile) -> dict[str, object]:

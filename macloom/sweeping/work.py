@@ -60,7 +60,7 @@ def compile_design(order: Build) -> Compiled:
             program = open_program(model.content, config)
         except Error:  # the file was read before, so it is the NPU that differs
             raise Error(
-                f"the file is compiled for the NPU of {model.compiled_for.name}; sweep its source to try others"
+                f"the file is compiled for the NPU of {model.compiled_for.name}; only its source fits others"
             ) from None
         _require_room(program, order.sram)
     else:

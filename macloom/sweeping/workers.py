@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
-from importlib import metadata
 from typing import Any, NamedTuple
 
 import macloom
@@ -69,13 +68,22 @@ def on_dask(address: str, say: Callable[[str], None]) -> Iterator[Workers]:
 
 def _require_this_release(client: Any) -> None:
     """Another release would give other figures under the same keys."""
-    for worker, version in client.run(metadata.version, "macloom", on_error="return").items():
+    releases = client.run(_release, on_error="return")
+    try:
+        releases["the scheduler"] = client.run_on_scheduler(_release)  # it unpickles tasks too
+    except ImportError as error:
+        releases["the scheduler"] = error
+    for node, version in releases.items():
         if version != macloom.__version__ and not isinstance(version, OSError):
             found = f"macloom {version}" if isinstance(version, str) else "no macloom"
             raise Error(
-                f"the Dask worker {worker} has {found}; "
+                f"in the Dask cluster, {node} has {found}; "
                 f"install macloom {macloom.__version__} on the scheduler and on every worker"
             )
+
+
+def _release() -> str:
+    return macloom.__version__
 
 
 def _run_here(work: Callable[..., Any], *arguments: object) -> Future[Any]:

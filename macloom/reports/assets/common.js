@@ -27,7 +27,8 @@ const html = (tag, attributes = {}, ...children) => filled(document.createElemen
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const quiet = (...children) => html("span", { class: "quiet" }, ...children);
-const heading = (title, hint, ...controls) => html("header", {}, html("h2", {}, title), quiet(hint), ...controls);
+const heading = (title, hint, ...controls) =>
+  html("header", {}, html("h2", {}, title), html("span", { class: "quiet hint" }, hint), ...controls);
 const card = (id, ...children) => html("section", { class: "card", id }, ...children);
 const tile = (label, value) => html("div", { class: "tile" }, quiet(label), html("b", {}, value));
 const swatch = (colour) => html("i", { class: "swatch", style: `background:${colour}` });

@@ -119,7 +119,7 @@ function timelineCard() {
       const layer = data.layers[index];
       const describe = () => `${layer ? `written for ${layerLabel(layer)}` : "written by the host"}\n` +
         `bytes ${whole(low)} to ${whole(high)}\nneeded from cycle ${whole(start)} to ${whole(end)}`;
-      box(start, end, y(high), y(low), boundColour(layer?.bound), 0.42, describe);
+      box(start, end, y(high), y(low), layer ? boundColour(layer.bound) : themed("line"), layer ? 0.45 : 0.8, describe);
     }
     const line = new Path2D();
     memory.live.forEach(([start, bytes], index) => {
