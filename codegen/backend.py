@@ -1,6 +1,7 @@
 """A partitioned and lowered module becomes a Program."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.program import NPU_OPERATOR, Location, NpuSection, Origin, Program, Written
@@ -18,6 +19,15 @@ from simulator.isa.encoder import encode
 from simulator.isa.ops import ARENA_REGION, CACHE_REGION
 
 _PARETO_POINTS = 12
+
+
+class Trade(NamedTuple):
+    """A schedule, and the arguments for which `generate` gives it."""
+
+    sram: int
+    cycles: int
+    optimise: str = "speed"
+    budget: int | None = None
 
 
 def generate(
@@ -48,22 +58,23 @@ def generate(
     return _program(module, config, best.plan, best)
 
 
-def pareto(module: Module, config: Config, progress: Progress | None = None) -> list[tuple[int, int]]:
-    """(SRAM bytes, cycles) of the schedules that no other beats in both, the smallest first."""
+def pareto(module: Module, config: Config, progress: Progress | None = None) -> list[Trade]:
+    """The schedules that no other beats in both SRAM and cycles, the smallest first."""
     network = _network(module, config, {})
     if config.npu is None or not network.steps:
-        return [(0 if config.placement.has_cache else _host_plan(network).sram, 0)]
+        return [Trade(0 if config.placement.has_cache else _host_plan(network).sram, 0)]
     search = Search(network, config, config.npu, progress or _quietly)
     fastest = _best(search, "speed", config.port(config.placement.cache).size)
     least = 0 if search.has_cache else search.leanest.sram
-    points = {(least, search.smallest().cycles), (fastest.sram, fastest.cycles)}
+    points = [Trade(fastest.sram, fastest.cycles), Trade(least, search.smallest().cycles, "size")]
     start = max(least, fastest.sram // 64, 1)
     for index in range(1, _PARETO_POINTS - 1):
-        if found := search.within(int(start * (fastest.sram / start) ** (index / (_PARETO_POINTS - 1)))):
-            points.add((found.sram, found.cycles))
-    front: list[tuple[int, int]] = []
-    for point in sorted(points):
-        if not front or point[1] < front[-1][1]:
+        budget = int(start * (fastest.sram / start) ** (index / (_PARETO_POINTS - 1)))
+        if found := search.within(budget):
+            points.append(Trade(found.sram, found.cycles, budget=budget))
+    front: list[Trade] = []
+    for point in sorted(points, key=lambda point: (point.sram, point.cycles)):
+        if not front or point.cycles < front[-1].cycles:
             front.append(point)
     return front
 

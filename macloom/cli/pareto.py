@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Schedule:
     sram_bytes: int
     cycles: int
+    options: str  # of `compile`, to get it
 
 
 def search(source: "Loaded", config: "Config", progress: Callable[[str], None]) -> list[Schedule]:
@@ -27,18 +28,16 @@ def search(source: "Loaded", config: "Config", progress: Callable[[str], None]) 
 
     with about(source.name):
         points = backend.pareto(prepare(source.as_source(), config).module, config, progress)
-    return [Schedule(*point) for point in points]
+    return [
+        Schedule(sram, cycles, f"--optimise {goal}" if budget is None else f"--sram {budget}")
+        for sram, cycles, goal, budget in points
+    ]
 
 
 def show(schedules: Sequence[Schedule]) -> None:
     fewest = schedules[-1].cycles or 1
     rows = [
-        (
-            each.sram_bytes,
-            each.cycles,
-            output.Change(max(each.cycles / fewest - 1, 0)),
-            f"--sram {each.sram_bytes}",
-        )
+        (each.sram_bytes, each.cycles, output.Change(max(each.cycles / fewest - 1, 0)), each.options)
         for each in schedules
     ]
     output.say()
@@ -53,6 +52,10 @@ def save(path: Path, schedules: Sequence[Schedule], title: str, host_operators: 
     ends = {"smallest": schedules[0], "fastest": schedules[-1]}
     tiles = [(name, f"{end.sram_bytes / 1024:,.1f} KiB, {end.cycles:,} cycles") for name, end in ends.items()]
     tiles.append(("host operators, not timed", str(host_operators)))
-    columns = [trades.Column("sram_bytes", "SRAM bytes", "less"), trades.Column("cycles", "cycles", "less")]
+    columns = [
+        trades.Column("sram_bytes", "SRAM bytes", "less"),
+        trades.Column("cycles", "cycles", "less"),
+        trades.Column("options", "compile with", names_row=True),
+    ]
     rows = [asdict(each) for each in schedules]
     write_atomically(path, trades.to_html(title, tiles, columns, rows, across="sram_bytes", up="cycles"))

@@ -24,14 +24,14 @@ def test_the_terminal_plot_puts_each_point_in_its_place():
     assert staircase([(0, 0)], "bytes", "cycles").count("o") == 1
 
 
-def test_each_point_of_the_trade_can_be_had_with_its_budget(cli):
+def test_each_point_of_the_trade_is_what_its_options_compile(cli):
     points = cli("compile small.tflite --pareto --json").json["pareto"]
     assert len(points) > 1
     assert all(a["sram_bytes"] < b["sram_bytes"] and a["cycles"] > b["cycles"] for a, b in pairwise(points))
     assert points[0]["sram_bytes"] == cli("compile small.tflite --optimise size --json").json["sram_bytes"]
     text = cli("compile small.tflite --pareto").out
     for point in points:
-        assert f"--sram {point['sram_bytes']}" in text
-        built = cli(f"compile small.tflite --sram {point['sram_bytes']} --json").json
-        assert built["sram_bytes"] <= point["sram_bytes"] and built["cycles"] <= point["cycles"] * 1.02
+        assert point["options"] in text
+        built = cli(f"compile small.tflite {point['options']} --json").json
+        assert (built["sram_bytes"], built["cycles"]) == (point["sram_bytes"], point["cycles"])
     assert text.endswith(f"{points[-1]['sram_bytes']:,}\n")
