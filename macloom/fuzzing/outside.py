@@ -39,7 +39,9 @@ def interpret(runtime: str, module: Module, samples: Sequence[Sequence[Array]]) 
     return results
 
 
-def vela(model: bytes, config: Config, optimise: str = "speed", sram: int | None = None) -> bytes:
+def vela(
+    model: bytes, config: Config, optimise: str = "speed", sram: int | None = None, options: Sequence[str] = ()
+) -> bytes:
     is_u55 = config.name.startswith("u55")
     flags = [
         f"--accelerator-config=ethos-{config.name}",
@@ -49,7 +51,7 @@ def vela(model: bytes, config: Config, optimise: str = "speed", sram: int | None
         f"--optimise={'Size' if optimise == 'size' else 'Performance'}",
         *([] if sram is None else [f"--arena-cache-size={sram}"]),
     ]
-    compiled: bytes = _ask("vela", model, flags)
+    compiled: bytes = _ask("vela", model, [*flags, *options])
     return compiled
 
 
