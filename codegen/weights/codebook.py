@@ -1,7 +1,7 @@
 """Codebooks: which code stands for which value, and the choice of one for a histogram.
 
 A value is a weight's magnitude above its sign. The codes below `entries` are a palette; code c past it means
-`c - entries + offset`. Low codes are the short ones. A codebook is a row of integers, so that numba can hold it.
+`c - entries + offset`. Low codes are the short ones. A codebook is a row of integers, which numba can hold.
 """
 
 import numpy as np
@@ -14,6 +14,10 @@ Integers = NDArray[np.int64]
 
 HAS_RUNS, ENTRIES, OFFSET, WIDTH, PALETTE = range(5)
 BOOK_SIZE = PALETTE + MAX_PALETTE
+
+PLAIN, FITTED, FITTED_WITH_RUNS, ONLY_ZEROS = range(4)  # the codebooks of a stream
+_PLAIN_BOOK = (0, 2, 3, 2, 0, 2)  # has every value but -0, which shortens the codes after it
+_ZEROS_BOOK = (1, 0, 0, 2)
 
 # The ways to write a code: Golomb-Rice with each divisor, the same with truncated quotients, and fixed width.
 DIVISORS = MAX_WEIGHT_DIVISOR + 1
@@ -38,6 +42,14 @@ RICE_LENGTHS = _rice_lengths().astype(np.int32)  # [code, coding]
 _RECIPES = np.array(
     [(0, 0, 0), (2, 0, 0), (2, 0, 2), (0, 2, 0), (0, 4, 0), (0, 8, 0), (0, 16, 0), (0, 32, 0), (30, 0, 2)]
 )
+
+
+def codebooks(counts: Integers, work: Integers) -> Integers:
+    books = np.zeros((ONLY_ZEROS + 1, BOOK_SIZE), np.int64)
+    books[PLAIN, : len(_PLAIN_BOOK)], books[ONLY_ZEROS, : len(_ZEROS_BOOK)] = _PLAIN_BOOK, _ZEROS_BOOK
+    _choose(counts, 0, books[FITTED], work)
+    _choose(counts, 1, books[FITTED_WITH_RUNS], work)
+    return books
 
 
 @kernel
@@ -76,16 +88,8 @@ def fixed_codes(book: Integers) -> int:
 
 
 @kernel
-def same_book(first: Integers, second: Integers) -> bool:
-    differences = 0
-    for n in range(PALETTE + first[ENTRIES]):
-        differences += first[n] != second[n]
-    return differences == 0
-
-
-@kernel
-def choose(counts: Integers, has_runs: int, book: Integers, work: Integers) -> int:
-    """Write the best codebook for a histogram into `book`. Returns its bits, without those of any runs."""
+def _choose(counts: Integers, has_runs: int, book: Integers, work: Integers) -> None:
+    """Write the best codebook for a histogram into `book`."""
     present, slots, trial, rankings = work[0], work[1], work[2], work[3:6]
     distinct = 0
     for value in range(has_runs, CODES):
@@ -121,7 +125,6 @@ def choose(counts: Integers, has_runs: int, book: Integers, work: Integers) -> i
             fewest = bits
             for n in range(BOOK_SIZE):
                 book[n] = trial[n]
-    return fewest
 
 
 @kernel

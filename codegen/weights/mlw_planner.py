@@ -1,37 +1,39 @@
 """Where slices begin, and how each is coded: a shortest path through the weights.
 
-Several tracks run side by side, each offering one codebook at a time: fitted to the whole stream or to a window
-of it, with zero runs or without. A state is a track and a coding. Staying in a state costs the lengths of the
-codes, and moving to another costs a slice header, and the palette too if the codebook differs.
+A track is a codebook with or without zero runs, and a state is a track and a coding. Staying in a state costs
+the lengths of the codes. Moving to another costs a slice header, and the palette too if the track differs.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codegen.weights.codebook import (
     CODINGS,
+    FITTED,
+    FITTED_WITH_RUNS,
     FIXED,
     HAS_RUNS,
     IMPOSSIBLE,
+    PLAIN,
     RICE_LENGTHS,
     Integers,
-    choose,
     fixed_codes,
     fixed_width,
     header_bits,
     list_codes,
-    same_book,
 )
 from simulator.isa.mlw import CODES
 from simulator.jit import kernel
 
-WHOLE = 1 << 30
-# Each track's window, and the divisor of its zero runs (-1: none). Track 0 keeps the plain codebook.
-TRACKS = np.array([(WHOLE, -1), (WHOLE, -1), (WHOLE, 0), (WHOLE, 2)])
+Costs = NDArray[np.uint16]
+
+# Each track's codebook, and the divisor of its zero runs. More tracks saved under 0.1% on real networks.
+TRACKS = np.array([(PLAIN, 0), (FITTED, 0), (FITTED_WITH_RUNS, 0), (FITTED_WITH_RUNS, 2)])
 TRACK_COUNT = len(TRACKS)
 LANES = 16  # codings of a track, rounded up for the vector unit
 STATES = TRACK_COUNT * LANES
-STEP = 8  # weights between the places where a slice may begin
-SEGMENT = 1 << 18
+STEP = 8  # weights between the places where a slice may begin; their costs add up within 16 bits
+MOST_WEIGHTS = 1 << 20  # in one plan, so that a path fits its integer
 
 _EIGHTHS = 8  # costs are in eighths of a bit, since a zero in a run takes a fraction of one
 _SLICE_BITS = 23 + 6  # the header, and on average half a chunk of filling
@@ -43,85 +45,70 @@ _UNREACHED = 1 << 60
 
 @kernel
 def plan(
-    values: Integers, books: Integers, costs: Integers, trail: Integers, slices: Integers, work: Integers
+    values: Integers, counts: Integers, books: Integers, costs: Costs, slices: Integers, work: Integers
 ) -> int:
-    """Fill the end of `slices` with rows (stop, codebook, coding). Returns the first such row.
+    """Fill the end of `slices` with rows that begin (stop, codebook, coding). Returns the first such row.
 
-    `books[0]` is given. `trail[step, track]` is the best path that ends there, then the index of its codebook.
+    Until then, `slices[step, track]` is the best path that ends there.
     """
-    paths, held, palette_costs, ends, spent = work[8], work[9], work[10], work[11], work[12]
-    steps = (len(values) + STEP - 1) // STEP
-    book_count = 1
+    paths, ends, palettes, headers, spent = work[0], work[1], work[2], work[3], costs[CODES]
     for track in range(TRACK_COUNT):
-        held[track], ends[track] = -1, _UNREACHED
+        book = books[TRACKS[track, 0]]
+        _price(book, TRACKS[track, 1], counts, costs, track, work[4])
+        ends[track], palettes[track] = _UNREACHED, header_bits(book) * _EIGHTHS << _COST_SHIFT
+        headers[track] = (_SLICE_BITS + _RUN_FILLING_BITS * book[HAS_RUNS]) * _EIGHTHS
+    for state in range(STATES):
+        paths[state] = _UNREACHED
     best = 0
-    for step in range(steps):
-        start = step * STEP
-        if start % 64 == 0:
-            for track in range(TRACK_COUNT):
-                window, run_bits = TRACKS[track, 0], TRACKS[track, 1]
-                if start & (window - 1) == 0:
-                    counts = work[7]
-                    for value in range(CODES):
-                        counts[value] = 0
-                    for position in range(start, min(start + window, len(values))):
-                        counts[values[position]] += 1
-                    index = book_count if track else 0
-                    if track:
-                        choose(counts, int(run_bits >= 0), books[index], work)
-                    if held[track] < 0 or not same_book(books[index], books[held[track]]):
-                        book_count += track > 0
-                        held[track], ends[track] = index, _UNREACHED
-                        palette_costs[track] = header_bits(books[index]) * _EIGHTHS << _COST_SHIFT
-                        for lane in range(LANES):
-                            paths[track * LANES + lane] = _UNREACHED
-                    _price(books[held[track]], run_bits, counts, costs, track, work[0])
-
-        for state in range(STATES):
-            spent[state] = 0
-        for position in range(start, min(start + STEP, len(values))):
-            value = np.uint64(values[position])
-            for state in range(STATES):
-                spent[state] += costs[value, state]
+    for step in range(len(slices)):
+        _add_up(values, step * STEP, costs, spent)
         following = _UNREACHED
         for track in range(TRACK_COUNT):
-            entry = min(ends[track], best + palette_costs[track]) >> _COST_SHIFT
-            entry += (_SLICE_BITS + _RUN_FILLING_BITS * (TRACKS[track, 1] >= 0)) * _EIGHTHS
+            entry = (min(ends[track], best + palettes[track]) >> _COST_SHIFT) + headers[track]
             entry = entry << _COST_SHIFT | step << _START_SHIFT
             least = _UNREACHED
             for lane in range(LANES):
-                state = np.uint64(track * LANES + lane)
-                path = min(paths[state], entry + lane) + (spent[state] << _COST_SHIFT)
-                paths[state] = path
+                at = np.uint64(track * LANES + lane)
+                paths[at] = path = min(paths[at], entry + lane) + (np.int64(spent[at]) << _COST_SHIFT)
                 least = min(least, path)
-            ends[track] = trail[step, track] = least
-            trail[step, TRACK_COUNT + track] = held[track]
+            ends[track] = slices[step, track] = least
             following = min(following, least)
         best = following
 
-    row, step, book = len(slices), steps, -1
+    row = step = len(slices)
+    later = -1  # the track of the slice after this one
     while step:
-        row -= 1
-        least = _UNREACHED
+        least, chosen = _UNREACHED, 0
         for track in range(TRACK_COUNT):
-            path, index = trail[step - 1, track], trail[step - 1, TRACK_COUNT + track]
-            if book >= 0 and index != book:
-                path += header_bits(books[book]) * _EIGHTHS << _COST_SHIFT
+            path = slices[step - 1, track] + (palettes[later] if track != later >= 0 else 0)
             if path < least:
-                least, slices[row, 1] = path, index
-        slices[row, 0], slices[row, 2] = min(step * STEP, len(values)), least & (LANES - 1)
-        step, book = (least & ((1 << _COST_SHIFT) - 1)) >> _START_SHIFT, slices[row, 1]
+                least, chosen = path, track
+        row, later = row - 1, chosen
+        slices[row, 0], slices[row, 1] = min(step * STEP, len(values)), TRACKS[chosen, 0]
+        slices[row, 2] = least & (LANES - 1)
+        step = (least & ((1 << _COST_SHIFT) - 1)) >> _START_SHIFT
     return row
 
 
 @kernel
+def _add_up(values: Integers, start: int, costs: Costs, spent: Costs) -> None:
+    """What one step costs in each state."""
+    for state in range(STATES):
+        spent[state] = 0
+    for position in range(start, min(start + STEP, len(values))):
+        value = np.uint64(values[position])
+        for state in range(STATES):
+            spent[state] += costs[value, state]
+
+
+@kernel
 def _price(
-    book: Integers, run_bits: int, counts: Integers, costs: Integers, track: int, codes: Integers
+    book: Integers, run_bits: int, counts: Integers, costs: Costs, track: int, codes: Integers
 ) -> None:
     """What each value that occurs costs in the states of a track."""
     list_codes(book, codes)
     width, narrow = fixed_width(book), fixed_codes(book)
-    per_zero = _EIGHTHS >> max(run_bits, 0)
+    per_zero = _EIGHTHS >> run_bits
     # A run's quotient is rounded down, which on average gives back half of what its remainder was charged.
     per_run = (1 + run_bits) * _EIGHTHS - (_EIGHTHS - per_zero) // 2 if book[HAS_RUNS] else 0
     for value in range(CODES):

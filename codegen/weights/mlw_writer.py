@@ -8,12 +8,12 @@ from codegen.weights.codebook import (
     FIXED,
     HAS_RUNS,
     OFFSET,
+    ONLY_ZEROS,
     PALETTE,
     WIDTH,
     Integers,
     fixed_width,
     list_codes,
-    same_book,
 )
 from simulator.isa.mlw import (
     CHUNK,
@@ -31,29 +31,29 @@ SLICE_ROOM = MAX_SLICE + 1 + 2 * CHUNK
 
 
 @kernel
-def write(values: Integers, slices: Integers, books: Integers, out: Integers, work: Integers) -> int:
-    """Write slices, given as rows (stop, codebook, coding). Returns the number of bits.
+def write(values: Integers, slices: Integers, books: Integers, out: Integers, at: int, work: Integers) -> int:
+    """Write slices, given as rows (stop, codebook, coding), from bit `at` on. Returns the bit after them.
 
     Each element of `out` takes the fields that start in its 32 bits, so its upper half spills into the next.
     """
     codes, runs, code_of = work[0], work[1], work[2]
-    at = position = 0 * len(values)
+    position = 0 * at  # not a literal, for which numba would compile the callees a second time
     loaded = -1
     for n in range(len(slices)):
-        stop, index, coding = slices[n]
+        stop, index, coding = slices[n, 0], slices[n, 1], slices[n, 2]
         book = books[index]
-        if book[HAS_RUNS] and n + 1 < len(slices) and same_book(book, books[slices[n + 1, 1]]):
+        if book[HAS_RUNS] and n + 1 < len(slices) and slices[n + 1, 1] == index:
             while stop < len(values) and values[stop] == 0:  # only a new codebook can start with a run
                 stop += 1
         while position < stop:
-            fresh = int(loaded < 0 or not same_book(book, books[loaded]))
+            fresh = int(index != loaded)
             if fresh:
                 list_codes(book, code_of)
             loaded = index
             count, end = _gather(values, position, stop, book[HAS_RUNS], fresh, code_of, codes, runs)
             if count == 0:
-                # Nothing but zeros, and a slice needs a weight: the last codebook has a code for zero.
-                index, coding = len(books) - 1, 0
+                # Nothing but zeros, and a slice needs a weight: this codebook has a code for zero.
+                index, coding = ONLY_ZEROS, 0
                 book, codes[0], runs[0], runs[1], count = books[index], 0, 0, end - position - 1, 1
                 fresh, loaded = 1, -1
             run_count = (count + fresh) * book[HAS_RUNS]

@@ -1,28 +1,19 @@
 """NPU sections out of Vela's files, read with LiteRT's schema so that none of our own readers is trusted."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.config.description import Granules, Npu, Shape
+from simulator.config import config_for_header
 from simulator.isa import payload
 from simulator.isa.decoder import decode
-from simulator.isa.ops import Span
+from simulator.isa.mlw_decoder import decompress
+from simulator.isa.ops import CONSTANTS_REGION, Dma, Kernel, Span
+from simulator.isa.weights import weight_orders
 from tests import oracles
 
-NPUS = {
-    f"{product}-{macs}": Npu(
-        f"ethos-{product}", cores, Shape(*block), banks * 1024, Granules(*granules), 10**9, 2, dmas
-    )
-    for product, macs, cores, block, banks, granules, dmas in (
-        ("u55", 32, 1, (1, 1, 4), 16, (2, 4, 4, 4), 1),
-        ("u55", 64, 1, (1, 1, 8), 16, (2, 4, 4, 8), 1),
-        ("u55", 128, 1, (1, 2, 8), 24, (4, 8, 8, 12), 1),
-        ("u55", 256, 1, (2, 2, 8), 48, (8, 16, 16, 20), 1),
-        ("u65", 256, 1, (2, 2, 8), 48, (8, 16, 16, 20), 2),
-        ("u65", 512, 2, (2, 2, 8), 48, (8, 16, 16, 20), 2),
-    )
-}
+config_for = cache(config_for_header)
 ELEMENT_BYTES = {0: 4, 2: 4, 3: 1, 4: 8, 6: 1, 7: 2, 9: 1}  # by TFLite's type number
 
 
@@ -38,7 +29,7 @@ class Section(NamedTuple):
 
     @property
     def npu(self):
-        return NPUS[payload.parse(self.content).header.name.removeprefix("ethos-")]
+        return config_for(payload.parse(self.content).header).npu
 
     @property
     def ops(self):
@@ -78,3 +69,29 @@ def sections(path):
             spans = [Span(1, offsets[index], size(index)) for index in inputs if offsets[index] >= 0]
             found.append(Section(data(stream).tobytes(), data(constants), sizes, spans))
     return found
+
+
+def constant_weight_streams(section):
+    """The size and the weights of each distinct stream, followed back through DMAs to the constants."""
+    npu, loads, found = section.npu, [], {}
+    for op in section.ops:
+        if isinstance(op, Dma) and not op.to_shram:
+            loads.append(op)
+        elif isinstance(op, Kernel) and op.weights:
+            for span, order in zip(op.weights, weight_orders(op, npu), strict=True):
+                if span.length and (address := origin(span, loads)) is not None and address not in found:
+                    found[address] = (
+                        span.length,
+                        decompress(section.constants[address:][: span.length], order.count),
+                    )
+    return list(found.values())
+
+
+def origin(span, loads):
+    if span.region == CONSTANTS_REGION:
+        return span.address
+    for load in reversed(loads):
+        offset = span.address - load.target.address
+        if load.target.region == span.region and 0 <= offset < load.target.length:
+            return load.source.address + offset if load.source.region == CONSTANTS_REGION else None
+    return None
