@@ -44,7 +44,7 @@ def relu(b: Builder, node: Node) -> Tensor:
 def quantize(b: Builder, node: Node) -> Tensor:
     """A change of scale and type."""
     x, output = node.input(0), node.output
-    how = requantising(node, ratio_multiplier(node, np.float64), x)
+    how = requantising(node, ratio_multiplier(node), x)
     if output.dtype != "int32" or not output.zero_point:
         return convert(b, x, output.dtype, how)
     centred = convert(b, x, "int32", replace(how, output_zero_point=0))

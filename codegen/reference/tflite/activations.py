@@ -44,7 +44,7 @@ def sigmoid(x: Array) -> Array:
     return 1 / (1 + in_float32(np.exp)(-x))
 
 
-def ratio_multiplier(node: Node, real: type[np.floating[Any]] = F32) -> Multiplier:
+def ratio_multiplier(node: Node, real: type[np.floating[Any]] = np.float64) -> Multiplier:
     """From the input's scale to the output's, divided in the given precision."""
     return quantise_multiplier(real(node.input(0).scale) / real(node.output.scale))
 

@@ -16,7 +16,7 @@ def quantize(node: Node, x: Array) -> Array:
     source, output = node.input(0), node.output
     if is_float(source):
         return x if is_float(output) else quantise(output, x)
-    codes = rescale(centred(source, x), ratio_multiplier(node, np.float64)) + output.zero_point
+    codes = rescale(centred(source, x), ratio_multiplier(node)) + output.zero_point
     return clamp(codes, *type_range(output))
 
 
