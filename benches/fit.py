@@ -44,18 +44,20 @@ def moved(config, factor, keys=FITTED):
 
 
 def fit(networks):
-    """Step one constant at a time to a neighbouring value, for as long as that helps."""
+    """Step each constant in turn to a neighbouring value, for as long as that helps."""
     best = {key: start for key, (_, start) in FITTED.items()}
 
     def loss(constants):
         return sum(_squared_error(network, tuple(constants.items())) for network in networks)
 
-    while True:
-        trials = [best | {key: value} for key in FITTED for value in _neighbours(key, best[key])]
-        trial = min(trials, key=loss)
-        if loss(trial) > _WORTH_A_STEP * loss(best):
-            return best
-        best = trial
+    before = None
+    while best != before:
+        before = best
+        for key in FITTED:
+            trial = min((best | {key: value} for value in _neighbours(key, best[key])), key=loss)
+            if loss(trial) < _WORTH_A_STEP * loss(best):
+                best = trial
+    return best
 
 
 def _neighbours(key, value):

@@ -1,11 +1,11 @@
-"""Published cycle and beat counts of Ethos-U55 and U65, each with the stream and memories that were measured."""
+"""Published counts of cycles and beats on Ethos-U55 and U65, each with its stream and its memories."""
 
 import csv
 from functools import cache
 from typing import NamedTuple
 
 from simulator import timing
-from simulator.config import load_config
+from simulator.config import Config, load_config
 from tests.isa.shipped import sections
 from tests.oracles import shared
 
@@ -31,14 +31,13 @@ class Measurement(NamedTuple):
     network: str
     series: str
     file: str
-    preset: str
-    overrides: dict
+    config: Config
     cycles: int
     beats: tuple  # in the order of timing.Beats; None where not published
     vela_error: float  # of Vela 5.2.0's estimate, in percent
 
     def timed(self, constants=None):
-        return timing.run(operations(self.file), load_config(self.preset, self.overrides | (constants or {})))
+        return timing.run(operations(self.file), load_config(self.config, constants))
 
     def error(self, timed):
         """In percent."""
@@ -58,8 +57,7 @@ def measurements():
             row["family"],
             row["series"],
             row["compiled_file"],
-            row["accelerator"],
-            _overrides(row),
+            load_config(row["accelerator"], _overrides(row)),
             int(row["measured_cycles"]),
             tuple(int(row[column]) if row[column] else None for column in _BEAT_COLUMNS),
             float(row["vela520_error_pct"]),

@@ -1,4 +1,4 @@
-"""Cycles and bus beats from operations and a description alone. numba is imported on the first call."""
+"""Cycles and bus beats from operations and a description alone."""
 
 from simulator.timing.estimates import estimate, estimate_blocks
 from simulator.timing.results import Activity, Beats, Bound, OpTiming, Timing, Unit

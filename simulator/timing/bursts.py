@@ -1,32 +1,23 @@
 """The bursts that move a box of a feature map, found by walking its addresses."""
 
-import numpy as np
-
 from simulator.isa.ops import BRICK_DEPTH
-from simulator.timing.helper import helper
+from simulator.jit import kernel
 from simulator.timing.tables import Record, record
-
-ANY_DEPTH = 1 << 20  # as a piece: a run may have all the channels of a box
 
 BOX = record("top bottom left right front back")
 # A walk goes through runs of consecutive bytes: row by row, then brick or pixel by pixel.
 WALK = record("y x c address end piece", box=BOX)
 
 
-@helper
+@kernel
 def burst_at(port: Record, address: int, end: int) -> tuple[int, int]:
     """The bytes and the beats of the burst from `address`, which stops at a burst boundary or at `end`."""
     stop = min(end, (address | (port.burst - 1)) + 1)
     span = ((stop - 1) | (port.beat - 1)) + 1 - (address & -port.beat)
-    return stop - address, int(np.uint32(span) // np.uint32(port.beat))
+    return stop - address, span // port.beat
 
 
-@helper
-def set_box(box: Record, top: int, bottom: int, left: int, right: int, front: int, back: int) -> None:
-    box.top, box.bottom, box.left, box.right, box.front, box.back = top, bottom, left, right, front, back
-
-
-@helper
+@kernel
 def begin(walk: Record, piece: int) -> None:
     """Start on `walk.box`. A run of NHWC data is at most `piece` channels deep."""
     box = walk.box
@@ -36,12 +27,12 @@ def begin(walk: Record, piece: int) -> None:
     walk.piece = piece
 
 
-@helper
+@kernel
 def is_over(walk: Record) -> bool:
     return bool(walk.address == walk.end and walk.y >= walk.box.bottom)
 
 
-@helper
+@kernel
 def next_burst(walk: Record, fm: Record, port: Record) -> tuple[int, int]:
     """Its bytes and beats."""
     if walk.address == walk.end:
@@ -51,7 +42,7 @@ def next_burst(walk: Record, fm: Record, port: Record) -> tuple[int, int]:
     return size, beats
 
 
-@helper
+@kernel
 def _next_run(walk: Record, fm: Record) -> None:
     box = walk.box
     if fm.bricks:
@@ -74,7 +65,7 @@ def _next_run(walk: Record, fm: Record) -> None:
             walk.y += 1
 
 
-@helper
+@kernel
 def _brick_address(fm: Record, y: int, x: int, c: int) -> int:
     is_right = x >= fm.width0
     split = fm.height1 if is_right else fm.height0
@@ -82,9 +73,3 @@ def _brick_address(fm: Record, y: int, x: int, c: int) -> int:
     row, column = y - split * is_below, x - fm.width0 * is_right
     offset = row * fm.stride_y + c // BRICK_DEPTH * fm.stride_c + column * BRICK_DEPTH * fm.element
     return int(fm.bases[2 * is_below + is_right] + offset)
-
-
-@helper
-def write_piece(machine: Record) -> int:
-    """The output unit finishes a brick's depth in each core at a time, and writes NHWC in those pieces."""
-    return int(BRICK_DEPTH * machine.cores)

@@ -6,8 +6,8 @@ A port answers in order, so the cycle at which a burst completes is known as soo
 import numpy as np
 
 from simulator.config.description import MOST_PENDING
+from simulator.jit import kernel
 from simulator.timing.bursts import burst_at
-from simulator.timing.helper import helper
 from simulator.timing.tables import READ, Record, record
 
 RING = MOST_PENDING
@@ -31,7 +31,7 @@ CHANNEL = record(
 )
 
 
-@helper
+@kernel
 def has_room(channel: Record, size: int) -> bool:
     """Whether it is known yet when the buffer can take a burst. If so, that time is `channel.room`."""
     while channel.reclaimed < channel.issued and (
@@ -46,7 +46,7 @@ def has_room(channel: Record, size: int) -> bool:
     return True
 
 
-@helper
+@kernel
 def request(channel: Record, op: int, port: int, beats: int, ready: float) -> None:
     """Queue the burst that ends at `channel.asked`."""
     channel.op, channel.port, channel.beats = op, port, beats
@@ -54,9 +54,10 @@ def request(channel: Record, op: int, port: int, beats: int, ready: float) -> No
     channel.ready = max(max(ready, channel.room), channel.last_issue + 1)
 
 
-@helper
-def issue(channel: Record, bus: Record, port: Record, machine: Record) -> None:
-    lane = bus.lanes[channel.direction]
+@kernel
+def issue(channel: Record, bus: Record, machine: Record, log: Record) -> None:
+    port, lane = machine.ports[channel.port], bus.lanes[channel.direction]
+    waiting_from = max(channel.ready, lane.data_free)
     time = _admitted(bus, port, max(channel.ready, lane.free))
     bus.spent += channel.beats
     if channel.direction == READ:
@@ -67,6 +68,8 @@ def issue(channel: Record, bus: Record, port: Record, machine: Record) -> None:
         answered, limit = lane.data_free + port.write_latency, port.max_writes
         channel.releases[channel.issued % RING] = lane.data_free
         channel.taken += 1
+    log.beats[2 * channel.port + channel.direction] += channel.beats
+    log.held[2 * channel.port + channel.direction] += lane.data_free - waiting_from
     lane.completions[lane.count % RING] = answered + machine.turnaround_delay
     lane.count += 1
     lane.free = max(time + 1, lane.completions[(lane.count - limit) % RING])
@@ -76,7 +79,7 @@ def issue(channel: Record, bus: Record, port: Record, machine: Record) -> None:
     channel.beats = 0
 
 
-@helper
+@kernel
 def _admitted(bus: Record, port: Record, time: float) -> float:
     """The first cycle from `time` on at which the window is open and has some of its budget left.
 
@@ -95,7 +98,7 @@ def _admitted(bus: Record, port: Record, time: float) -> float:
     return time
 
 
-@helper
+@kernel
 def next_in_stream(channel: Record, stream: Record, repeats: int, port: Record) -> int:
     """Step on to the stream's next burst, and give its beats, or 0 when the stream is over."""
     while channel.address == channel.end:
@@ -114,7 +117,7 @@ def next_in_stream(channel: Record, stream: Record, repeats: int, port: Record) 
     return beats
 
 
-@helper
+@kernel
 def consume(channel: Record, until: int, cycles_per_byte: float) -> bool:
     """Use the channel's bytes as they arrive, moving `channel.clock` on. False if some are still to come."""
     while channel.used < until:

@@ -1,16 +1,16 @@
 """The MAC array with its weight decoder, and the output unit. Two sets of accumulators lie between them."""
 
 from simulator.isa.ops import BRICK_DEPTH
-from simulator.timing import bursts, costs
+from simulator.jit import kernel
+from simulator.timing import bursts
+from simulator.timing.blocks import layers
 from simulator.timing.bus import consume, has_room, request
-from simulator.timing.helper import helper
+from simulator.timing.costs import ACCUMULATOR_BUFFERS
 from simulator.timing.state import DECODER, MAC_ARRAY, OUTPUT_UNIT, RECENT, finish, note
 from simulator.timing.tables import ELEMENTWISE, OUTPUT, SCALES, WEIGHTS, Record, Table
 
-ACCUMULATOR_BUFFERS = 2
 
-
-@helper
+@kernel
 def run_mac_array(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Work on the oldest job as its weights arrive. True if it is finished."""
     if state.jobs_done == state.jobs_loaded:
@@ -43,7 +43,7 @@ def run_mac_array(state: Record, machine: Record, ops: Table, logs: Table) -> bo
     return True
 
 
-@helper
+@kernel
 def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Make the next burst of the oldest block, as its scales arrive. True if the block is written."""
     writer, channel, scales = state.writer, state.channels[OUTPUT], state.channels[SCALES]
@@ -70,21 +70,21 @@ def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> 
     return False
 
 
-@helper
+@kernel
 def _begin_block(state: Record, machine: Record, op: Record, block: Record) -> None:
     writer, scales, box = state.writer, state.channels[SCALES], block.box
     pixels, depth = (box.bottom - box.top) * (box.right - box.left), box.back - box.front
-    stored = costs.parts(depth, BRICK_DEPTH) * BRICK_DEPTH if op.ofm.bricks else depth
+    stored = (depth + BRICK_DEPTH - 1) & -BRICK_DEPTH if op.ofm.bricks else depth
     writer.is_busy, writer.scales_start = True, scales.used
-    writer.cycles = costs.output_cycles(machine, op, pixels, depth)
+    writer.cycles = op.output_cycles * pixels * layers(machine, depth)
     writer.bytes_done, writer.bytes_total = 0.0, pixels * stored * op.ofm.element
     writer.start = max(scales.clock, block.accumulated)
     scales.clock = writer.start + machine.block_delay
-    bursts.set_box(writer.walk.box, box.top, box.bottom, box.left, box.right, box.front, box.back)
-    bursts.begin(writer.walk, bursts.write_piece(machine))
+    writer.walk.box = box
+    bursts.begin(writer.walk, machine.write_depth)
 
 
-@helper
+@kernel
 def _end_block(state: Record, op: Record, log: Record, block: Record) -> None:
     block.drained, block.written = state.channels[SCALES].clock, state.channels[OUTPUT].last_completion
     if op.kind == ELEMENTWISE:

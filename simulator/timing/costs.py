@@ -1,107 +1,116 @@
-"""How an operation divides into blocks and jobs, and what each costs the units. Both doors use these."""
+"""How a kernel divides into jobs, and what its work costs each unit, whatever its block. Both doors use these.
 
-from simulator.config.description import IFM_MICRO_DEPTH
-from simulator.isa.ops import BRICK_DEPTH
-from simulator.timing.helper import helper
-from simulator.timing.tables import CONV, DEPTHWISE, ELEMENTWISE, POOL, REDUCE, Record
+A job is one sub-kernel, on one slice of the input's depth, for one block of the output. In a step, the MAC
+array takes one set of weights across the block, and stays on each micro-block for four cycles.
+"""
 
-STEP_CYCLES = 4  # the MAC array stays on a micro-block for four taps, or four groups of input channels
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
 
+from simulator.config.description import IFM_MICRO_DEPTH, Npu
+from simulator.isa.ops import FeatureMap, Function, Kernel, Layout, Mode, OperandMode, Window
 
-@helper
-def parts(total: int, size: int) -> int:
-    return (total + size - 1) // size
-
-
-@helper
-def reads_all_channels(op: Record) -> bool:
-    return bool(op.kind == CONV or op.kind == REDUCE)
-
-
-@helper
-def slice_count(op: Record) -> int:
-    return parts(op.ifm.depth, op.slice_depth) if reads_all_channels(op) else 1
+SUB_KERNEL = 8  # its most rows and columns, after dilation
+INPUT_BUFFERS = ACCUMULATOR_BUFFERS = 2
+_STEP_CYCLES = 4
+_WORD_BYTES = 8  # of SHRAM
+_PART_KERNEL_SLICE = 16
 
 
-@helper
-def sub_kernel_count(op: Record) -> int:
-    return parts(op.kernel_height, op.sub_height) * parts(op.kernel_width, op.sub_width)
+class Jobs(NamedTuple):
+    """Those of one block."""
+
+    slice_depth: int
+    slices: int
+    sub_rows: int
+    sub_columns: int
+    keeps_input: bool  # an input that fits its buffers stays there for the blocks that differ only in depth
+    block_steps: float
+    steps: tuple[float, ...]  # of one job, by whether it has the last slice, the last row and the last column
 
 
-@helper
-def keeps_input(op: Record) -> bool:
-    """An input that fits the two input buffers stays there for the blocks that differ only in depth."""
-    return reads_all_channels(op) and slice_count(op) <= 2 and sub_kernel_count(op) == 1
+@lru_cache(maxsize=4096)
+def jobs_of(mode: Mode, window: Window, depth: int, element: int, part_kernel: bool) -> Jobs:
+    slice_depth = _PART_KERNEL_SLICE if part_kernel else _STEP_CYCLES * IFM_MICRO_DEPTH // element
+    slices = _pieces(depth if mode.reads_all_channels else 1, slice_depth)
+    rows, columns = _pieces(window.height, SUB_KERNEL), _pieces(window.width, SUB_KERNEL)
+    counts, steps = [], []
+    for (deep, channels), (down, height), (across, width) in product(slices, rows, columns):
+        taps = _parts(height, window.dilation_y) * _parts(width, window.dilation_x)
+        counts.append(deep * down * across)
+        steps.append(_steps(mode, taps, channels, element, part_kernel))
+    return Jobs(
+        slice_depth,
+        *(pieces[0][0] + 1 for pieces in (slices, rows, columns)),
+        mode.reads_all_channels and slices[0][0] < INPUT_BUFFERS and rows[0][0] == columns[0][0] == 0,
+        sum(count * each for count, each in zip(counts, steps, strict=True)),
+        tuple(steps),
+    )
 
 
-@helper
-def sub_kernel(op: Record, index: int) -> tuple[int, int, int, int]:
-    """Its top, left, height and width within the dilated kernel."""
-    row, column = divmod(index, parts(op.kernel_width, op.sub_width))
-    top, left = row * op.sub_height, column * op.sub_width
-    return top, left, min(op.sub_height, op.kernel_height - top), min(op.sub_width, op.kernel_width - left)
+def _pieces(total: int, size: int) -> tuple[tuple[int, int], ...]:
+    """The count and the size of the full pieces, then of the last one."""
+    full = (total - 1) // size
+    return (full, size), (1, total - full * size)
 
 
-@helper
-def steps(op: Record, height: int, width: int, channels: int) -> float:
-    """The steps that each micro-block takes for one sub-kernel on one slice of the input."""
-    taps = parts(height, op.dilation_y) * parts(width, op.dilation_x)
-    if op.kind == ELEMENTWISE:
-        return 0.0
-    if op.kind == POOL:
-        return float(max(taps, STEP_CYCLES) * op.ifm.element / STEP_CYCLES)
-    if op.kind == DEPTHWISE:
-        return float(parts(taps, STEP_CYCLES))
-    if op.part_kernel:
-        return float(parts(taps * op.ifm.element, STEP_CYCLES) * parts(channels, IFM_MICRO_DEPTH))
-    return float(taps)
+def _parts(total: int, size: int) -> int:
+    return -(-total // size)
 
 
-@helper
-def block_steps(op: Record) -> float:
-    """The steps of a micro-block over all the jobs of a block."""
-    whole_slices = slice_count(op) - 1
-    rest = op.ifm.depth - whole_slices * op.slice_depth
-    total = 0.0
-    for index in range(sub_kernel_count(op)):
-        _, _, height, width = sub_kernel(op, index)
-        total += whole_slices * steps(op, height, width, op.slice_depth) + steps(op, height, width, rest)
-    return total
+def _steps(mode: Mode, taps: int, channels: int, element: int, part_kernel: bool) -> float:
+    """A step takes four taps, or in depth-first order four groups of input channels."""
+    if mode.is_elementwise:
+        return 0
+    if mode is Mode.DEPTHWISE:
+        return _parts(taps, _STEP_CYCLES)
+    if not mode.reads_all_channels:
+        return max(taps / _STEP_CYCLES, 1) * element
+    if part_kernel:
+        return _parts(taps * element, _STEP_CYCLES) * _parts(channels, IFM_MICRO_DEPTH)
+    return taps
 
 
-@helper
-def step_cycles(machine: Record, op: Record, height: int, width: int) -> tuple[float, float]:
-    """Cycles of the MAC array and of the weight decoder for one step across a block, a micro-block deep."""
-    across = parts(height, machine.micro_height) * parts(width, machine.micro_width)
-    if op.lies_flat:
-        across = parts(width, machine.micro_height * machine.micro_width)
-    if op.kind == DEPTHWISE:
-        across *= op.ifm.element
-    # The decoder fills a whole set of weight registers for each step, however few of them the step uses.
-    weights = STEP_CYCLES * machine.micro_depth * IFM_MICRO_DEPTH if op.kind <= DEPTHWISE else 0
-    return float(STEP_CYCLES * across), weights / machine.weights_per_cycle
+def micro_block_area(op: Kernel, npu: Npu) -> tuple[int, int]:
+    """On a convolution of one row, the micro-block lies flat."""
+    (height, width, _), ofm = npu.micro_block, op.ofm.shape
+    lies_flat = op.mode is Mode.CONV and ofm.height == op.window.height == 1 and ofm.width % 2 == 0
+    return (1, height * width) if lies_flat else (height, width)
 
 
-@helper
-def load_cycles_per_byte(machine: Record, op: Record, channels: int) -> float:
-    """Each core writes its input to SHRAM a word at a time, and a word holds channels of one pixel only."""
-    size = BRICK_DEPTH if op.ifm.bricks else channels * op.ifm.element
-    sharers = 1 if reads_all_channels(op) else machine.cores
-    return float(parts(size, IFM_MICRO_DEPTH) / (size * sharers * machine.input_words_per_cycle))
+def mac_cycles(op: Kernel) -> int:
+    """For a step, on one micro-block."""
+    return _STEP_CYCLES * (op.ifm.element_bytes if op.mode is Mode.DEPTHWISE else 1)
 
 
-@helper
-def layers(machine: Record, depth: int) -> int:
-    """Micro-blocks through the depth of a block. The cores take alternate channels."""
-    return parts(depth, machine.micro_depth * machine.cores)
+def decoder_cycles(op: Kernel, npu: Npu) -> float:
+    """For a step. The decoder fills a whole set of weight registers, however few of them the step uses."""
+    weights = _STEP_CYCLES * npu.micro_block.depth * IFM_MICRO_DEPTH if op.mode.has_weights else 0
+    return weights / npu.throughput.weights_per_cycle
 
 
-@helper
-def output_cycles(machine: Record, op: Record, pixels: int, depth: int) -> float:
-    return float(op.output_cycles * pixels * layers(machine, depth) * machine.micro_depth)
+def load_cycles(op: Kernel, npu: Npu) -> float:
+    """For a byte of input. A word of SHRAM holds channels of one pixel, and goes to each core that needs it."""
+    pixel = _WORD_BYTES if op.ifm.layout is Layout.NHCWB16 else op.ifm.shape.depth * op.ifm.element_bytes
+    sharers = 1 if op.mode.reads_all_channels else npu.cores
+    return _parts(pixel, _WORD_BYTES) / (pixel * sharers * npu.throughput.input_words_per_cycle)
 
 
-@helper
-def stream_bytes(stream: Record) -> int:
-    """In one pass."""
-    return int(stream.lengths[0] + stream.lengths[1])
+def output_cycles(op: Kernel, npu: Npu) -> float:
+    """For an element, in one core's output unit: those of its slowest stage."""
+    rates, lanes = npu.throughput, npu.micro_block.size
+    wide_operands = (op.ifm.bits == 32 and op.mode.is_elementwise) * (1 + isinstance(op.ifm2, FeatureMap))
+    if wide_operands:
+        arithmetic = rates.multiply_cycles if wide_operands == 2 else rates.scale_cycles
+    elif op.mode in (Mode.ADD, Mode.SUB):
+        is_rescaled = op.operand_mode is not OperandMode.BOTH_16_BIT
+        arithmetic = rates.rescaled_add_cycles if is_rescaled else rates.add_cycles
+    elif op.mode is Mode.MUL or op.accumulator_bits == 40:
+        arithmetic = rates.multiply_cycles
+    else:
+        arithmetic = rates.max_pool_cycles if op.mode is Mode.MAX_POOL else rates.scale_cycles
+    reading = wide_operands and wide_operands / rates.wide_values_per_cycle + _STEP_CYCLES / lanes
+    writing = (op.ofm.bits == 32) / rates.wide_values_per_cycle
+    lookups = (op.activation.function is not Function.NONE) / rates.lookups_per_cycle
+    return max(arithmetic / lanes, reading, writing, lookups)

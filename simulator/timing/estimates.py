@@ -5,22 +5,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from simulator.config.description import Config
 from simulator.isa.ops import Dma, Kernel
+from simulator.timing.closed_form import estimate_each
 from simulator.timing.tables import tables_for
+from simulator.timing.traffic import LANES
 
 
 def estimate(op: Kernel | Dma, config: Config) -> float:
-    from simulator.timing.loads import LOAD, op_loads
-
-    tables, loads = tables_for(config), np.zeros(1, LOAD)
-    op_loads(tables.machine, tables.ops([op]), loads)
-    return float(loads["cycles"][0])
+    return float(estimate_blocks(op, [op.block if isinstance(op, Kernel) else (1, 1, 1)], config)[0])
 
 
-def estimate_blocks(op: Kernel, blocks: ArrayLike, config: Config) -> NDArray[np.float64]:
+def estimate_blocks(op: Kernel | Dma, blocks: ArrayLike, config: Config) -> NDArray[np.float64]:
     """The estimate of `op` with each row (height, width, depth) of `blocks` in place of its own block."""
-    from simulator.timing.loads import LOAD, block_cycles
-
-    tables, rows = tables_for(config), np.require(blocks, np.int64, "CW").reshape(-1, 3)
+    tables, rows = tables_for(config), np.array(blocks, np.int64, order="C").reshape(-1, 3)
     cycles = np.empty(len(rows))
-    block_cycles(tables.machine, tables.ops([op]), rows, np.zeros(1, LOAD), cycles)
+    estimate_each(tables.machine, tables.ops([op]), rows, np.empty(2 * LANES), cycles)
     return cycles

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simulator import limits
 from simulator.jit import kernel
 from simulator.timing.bus import issue
 from simulator.timing.compute import run_mac_array, run_output_unit
@@ -10,6 +11,7 @@ from simulator.timing.queues import read_ahead, run_commands, run_dma
 from simulator.timing.state import LOG, STATE
 from simulator.timing.tables import (
     CHANNELS,
+    DMA,
     DMA_READ,
     DMA_WRITE,
     OUTPUT,
@@ -30,16 +32,18 @@ def simulate(machine: Table, ops: Table, command_port: int) -> Table:
     commands["lengths"][0] = ops[-1]["command_end"] + WORD_BYTES  # STOP
     channels["direction"][[OUTPUT, DMA_WRITE]] = WRITE
     channels["capacity"] = machine[0]["buffers"]
-    _run(states, machine, ops, logs)
-    assert states[0]["commands_done"] == len(ops), "the timing model is deadlocked"
+    limits.TIMED_STEPS.check(_run(states, machine, ops, logs, limits.TIMED_STEPS.value), "timing this stream")
+    assert logs["end"][ops["kind"] <= DMA].all(), "the timing model is deadlocked"
     return logs
 
 
 @kernel
-def _run(states: Table, machines: Table, ops: Table, logs: Table) -> None:
+def _run(states: Table, machines: Table, ops: Table, logs: Table, most_steps: int) -> int:
+    """The bursts and jobs that it went through. It gives up when they are more than `most_steps`."""
     state: Record = states[0]
     machine: Record = machines[0]
-    while True:
+    issued = 0
+    while issued + state.jobs_begun <= most_steps:
         moved = run_commands(state, machine, ops, logs)
         moved |= run_loader(state, ops, logs)
         moved |= run_fetcher(state, machine, ops, logs)
@@ -58,8 +62,8 @@ def _run(states: Table, machines: Table, ops: Table, logs: Table) -> None:
                 if time < due or (time == due and channel.ready < asked):
                     first, due, asked = which, time, channel.ready
         if first < 0:
-            return
+            break
         channel = state.channels[first]
-        log: Record = logs[channel.op]
-        log.beats[2 * channel.port + channel.direction] += channel.beats
-        issue(channel, state.buses[channel.port], machine.ports[channel.port], machine)
+        issue(channel, state.buses[channel.port], machine, logs[channel.op])
+        issued += 1
+    return int(issued + state.jobs_begun)

@@ -1,18 +1,22 @@
-"""The input unit: it divides kernels into jobs, reads each job's input, and loads it into one of two buffers."""
+"""The input unit: it divides kernels into jobs, reads each job's input, and loads it into a buffer."""
 
-from simulator.timing import bursts, costs
+import numpy as np
+
+from simulator.jit import kernel
+from simulator.timing import bursts
+from simulator.timing.blocks import layers, mac_cycles, parts
 from simulator.timing.bus import consume, has_room, request
-from simulator.timing.helper import helper
+from simulator.timing.costs import INPUT_BUFFERS, SUB_KERNEL
 from simulator.timing.state import FETCH, RECENT, note
-from simulator.timing.tables import ELEMENTWISE, INPUT, Record, Table
+from simulator.timing.tables import ACROSS_CHANNELS, ELEMENTWISE, INPUT, Record, Table
 
-INPUT_BUFFERS = 2
+_ANY_DEPTH = np.int64(1 << 20)  # input is read in runs as deep as its box
 _BLOCKED = -1.0
 
 
-@helper
+@kernel
 def run_loader(state: Record, ops: Table, logs: Table) -> bool:
-    """Move the oldest job's input from the channel into SHRAM, once a buffer is free. True if it is all in."""
+    """Move the oldest job's input into SHRAM, once a buffer is free. True if it is all in."""
     if state.jobs_loaded == state.jobs_begun:
         return False
     channel, job = state.channels[INPUT], state.jobs[state.jobs_loaded % RECENT]
@@ -22,17 +26,19 @@ def run_loader(state: Record, ops: Table, logs: Table) -> bool:
     start, is_all_asked = max(freed, job.ready), state.jobs_loaded < state.jobs_fetched
     channel.clock = max(channel.clock, start)
     until = job.input_end if is_all_asked else channel.asked
-    if not (consume(channel, until, job.cycles_per_byte) and is_all_asked):
+    op: Record = ops[job.row]
+    if not (consume(channel, until, op.load_cycles) and is_all_asked):
         return False
     job.arrival = channel.clock
     log: Record = logs[job.row]
     if job.input_end > job.input_start:
+        log.loading += (job.input_end - job.input_start) * op.load_cycles
         note(log, FETCH, start, job.arrival, job.arrival - max(start, log.last[FETCH]))
     state.jobs_loaded += 1
     return True
 
 
-@helper
+@kernel
 def run_fetcher(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Ask for the next burst of input. True if a job's input is now all on its way."""
     fetcher, channel = state.fetcher, state.channels[INPUT]
@@ -61,7 +67,7 @@ def run_fetcher(state: Record, machine: Record, ops: Table, logs: Table) -> bool
     return False
 
 
-@helper
+@kernel
 def _may_start(state: Record, machine: Record, ops: Table, op: Record, log: Record) -> float:
     """When the next job is next in line for a buffer, and BLOCKDEP lets it read."""
     fetcher = state.fetcher
@@ -86,93 +92,85 @@ def _may_start(state: Record, machine: Record, ops: Table, op: Record, log: Reco
     return time
 
 
-@helper
+@kernel
 def _begin_job(state: Record, machine: Record, op: Record, row: int) -> None:
     fetcher, job = state.fetcher, state.jobs[state.jobs_fetched % RECENT]
     if fetcher.job_in_block == 0:
         _begin_block(state, op, row)
-    box = fetcher.box
-    slice_index, sub_kernel = divmod(fetcher.job_in_block, costs.sub_kernel_count(op))
-    top, left, height, width = costs.sub_kernel(op, sub_kernel)
-    front, back = box.front, box.back
-    if costs.reads_all_channels(op):
-        front = slice_index * op.slice_depth
-        back = min(front + op.slice_depth, op.ifm.depth)
-    steps = costs.steps(op, height, width, back - front)
-    mac, decoder = costs.step_cycles(machine, op, box.bottom - box.top, box.right - box.left)
-    layers = costs.layers(machine, box.back - box.front)
+    box, sub_kernels = fetcher.box, op.sub_rows * op.sub_columns
+    part, sub_kernel = fetcher.job_in_block // sub_kernels, fetcher.job_in_block % sub_kernels
+    down, across = sub_kernel // op.sub_columns, sub_kernel % op.sub_columns
+    kind = 4 * (part + 1 == op.slices) + 2 * (down + 1 == op.sub_rows) + (across + 1 == op.sub_columns)
+    steps = op.steps[kind] * layers(machine, box.back - box.front)
     job.row, job.block, job.finish = row, state.blocks_begun - 1, _BLOCKED
-    job.mac_cycles, job.decoder_cycles = steps * layers * mac, steps * layers * decoder
-    job.opens_block, job.closes_block = (
-        fetcher.job_in_block == 0,
-        fetcher.job_in_block + 1 == fetcher.jobs_in_block,
-    )
+    job.mac_cycles = steps * mac_cycles(op, box.bottom - box.top, box.right - box.left)
+    job.decoder_cycles = steps * op.decoder_cycles
+    job.opens_block = fetcher.job_in_block == 0
+    job.closes_block = fetcher.job_in_block + 1 == op.slices * sub_kernels
     # The stream does not say where a job's weights end, so each takes a share by the number it decodes.
-    fetcher.steps_done += steps
-    channels = box.front + (box.back - box.front) * fetcher.steps_done / fetcher.block_steps
-    job.weights_end = fetcher.weights_start + int(costs.stream_bytes(op.weights) * channels / op.ofm.depth)
+    fetcher.steps_done += op.steps[kind]
+    channels = box.front + (box.back - box.front) * fetcher.steps_done / max(1.0, op.block_steps)
+    job.weights_end = fetcher.weights_start + int(op.weights.size * channels / op.ofm.depth)
     job.input_start = state.channels[INPUT].asked
-    job.cycles_per_byte = costs.load_cycles_per_byte(machine, op, back - front)
     fetcher.map, fetcher.ready = 0, job.ready
     state.jobs_begun += 1
     if op.kind == ELEMENTWISE:
         _walk_operand(fetcher, op.ifm)
-        return
-    top, bottom = _extent(
-        box.top, box.bottom, op.stride_y, top - op.pad_top, height, op.upscale, op.ifm.height
-    )
-    left, right = _extent(
-        box.left, box.right, op.stride_x, left - op.pad_left, width, op.upscale, op.ifm.width
-    )
-    is_resident = box.front > 0 and costs.keeps_input(op)
-    bursts.set_box(fetcher.walk.box, top, top if is_resident else bottom, left, right, front, back)
-    bursts.begin(fetcher.walk, bursts.ANY_DEPTH)
+    else:
+        _walk_window(fetcher, op, part, down * SUB_KERNEL, across * SUB_KERNEL)
 
 
-@helper
-def _extent(
-    start: int, stop: int, stride: int, offset: int, kernel: int, up: int, size: int
-) -> tuple[int, int]:
-    """The input rows or columns under these outputs, without the padding."""
-    return max(0, start * stride + offset) // up, min(
-        size, costs.parts((stop - 1) * stride + offset + kernel, up)
-    )
+@kernel
+def _walk_window(fetcher: Record, op: Record, part: int, row: int, column: int) -> None:
+    """The input under a block, for one slice and the sub-kernel at this row and column, without the padding."""
+    box, read, up = fetcher.box, fetcher.walk.box, op.upscale
+    height, width = min(op.kernel_height, row + SUB_KERNEL), min(op.kernel_width, column + SUB_KERNEL)
+    read.top = max(0, box.top * op.stride_y + row - op.pad_top) // up
+    read.left = max(0, box.left * op.stride_x + column - op.pad_left) // up
+    read.bottom = min(op.ifm.height, parts((box.bottom - 1) * op.stride_y + height - op.pad_top, up))
+    read.right = min(op.ifm.width, parts((box.right - 1) * op.stride_x + width - op.pad_left, up))
+    read.front, read.back = box.front, box.back
+    if op.kind == ACROSS_CHANNELS:
+        read.front = part * op.slice_depth
+        read.back = min(read.front + op.slice_depth, op.ifm.depth)
+        if box.front > 0 and op.keeps_input:
+            read.back = read.front
+    bursts.begin(fetcher.walk, _ANY_DEPTH)
 
 
-@helper
+@kernel
 def _walk_operand(fetcher: Record, fm: Record) -> None:
     """An elementwise operand is read under the block, and once along an axis that is broadcast."""
-    box = fetcher.box
-    top, bottom = (0, 1) if fm.height == 1 else (box.top, box.bottom)
-    left, right = (0, 1) if fm.width == 1 else (box.left, box.right)
-    front, back = (0, 1) if fm.depth == 1 else (box.front, box.back)
-    bursts.set_box(fetcher.walk.box, top, bottom, left, right, front, back)
-    bursts.begin(fetcher.walk, bursts.ANY_DEPTH)
+    box, read = fetcher.box, fetcher.walk.box
+    read.top, read.bottom = box.top * (fm.height > 1), min(box.bottom, fm.height)
+    read.left, read.right = box.left * (fm.width > 1), min(box.right, fm.width)
+    read.front, read.back = box.front * (fm.depth > 1), min(box.back, fm.depth)
+    bursts.begin(fetcher.walk, _ANY_DEPTH)
 
 
-@helper
+@kernel
 def _begin_block(state: Record, op: Record, row: int) -> None:
     """Blocks run through the depth first, then the width, then the height."""
     fetcher, block, ofm = state.fetcher, state.blocks[state.blocks_begun % RECENT], op.ofm
     box = fetcher.box
-    top, left, front = box.top, box.left, box.back
+    box.front = box.back
     if fetcher.job_in_op == 0:
-        top = left = front = 0
-        fetcher.jobs_in_block = costs.slice_count(op) * costs.sub_kernel_count(op)
-        fetcher.block_steps = max(1.0, costs.block_steps(op))
-    elif front == ofm.depth:
-        top, left, front = (top, box.right, 0) if box.right < ofm.width else (box.bottom, 0, 0)
-    bottom, right = min(top + op.block_height, ofm.height), min(left + op.block_width, ofm.width)
-    back = min(front + op.block_depth, ofm.depth)
-    bursts.set_box(box, top, bottom, left, right, front, back)
-    bursts.set_box(block.box, top, bottom, left, right, front, back)
-    block.row, block.closes_op = row, bottom == ofm.height and right == ofm.width and back == ofm.depth
-    block.scales_end = fetcher.scales_start + costs.stream_bytes(op.scales) * back // ofm.depth
+        box.top = box.left = box.front = 0
+    elif box.back == ofm.depth:
+        box.left, box.front = box.right, 0
+        if box.right == ofm.width:
+            box.top, box.left = box.bottom, 0
+    box.bottom = min(box.top + op.block_height, ofm.height)
+    box.right = min(box.left + op.block_width, ofm.width)
+    box.back = min(box.front + op.block_depth, ofm.depth)
+    block.box, block.row = box, row
+    block.closes_op = box.bottom == ofm.height and box.right == ofm.width and box.back == ofm.depth
+    block.scales_end = fetcher.scales_start + int(op.scales.size * (box.back / ofm.depth))
     fetcher.steps_done = 0.0
     state.blocks_begun += 1
 
 
-@helper
+@kernel
 def _end_job(state: Record, op: Record, log: Record) -> None:
     fetcher, job = state.fetcher, state.jobs[state.jobs_fetched % RECENT]
     job.input_end = state.channels[INPUT].asked
@@ -182,8 +180,8 @@ def _end_job(state: Record, op: Record, log: Record) -> None:
     fetcher.job_in_op += 1
     fetcher.job_in_block = 0 if job.closes_block else fetcher.job_in_block + 1
     if job.closes_block and fetcher.box.back == op.ofm.depth:
-        fetcher.weights_start = job.weights_end = fetcher.weights_start + costs.stream_bytes(op.weights)
-        fetcher.scales_start += costs.stream_bytes(op.scales)
+        fetcher.weights_start = job.weights_end = fetcher.weights_start + op.weights.size
+        fetcher.scales_start += op.scales.size
         if state.blocks[job.block % RECENT].closes_op:
             fetcher.kernel += 1
             fetcher.job_in_op = 0

@@ -1,8 +1,8 @@
 """The command queue, the DMA queue, and the channels that read weights and scales ahead of their use."""
 
+from simulator.jit import kernel
+from simulator.timing.blocks import parts
 from simulator.timing.bus import consume, has_room, next_in_stream, request
-from simulator.timing.costs import parts, stream_bytes
-from simulator.timing.helper import helper
 from simulator.timing.state import COPIER, RECENT, finish, note
 from simulator.timing.tables import (
     COMMANDS,
@@ -19,7 +19,7 @@ from simulator.timing.tables import (
 )
 
 
-@helper
+@kernel
 def run_commands(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Work through the commands until one has to wait. An operation waits for room in its queue."""
     channel, done = state.channels[COMMANDS], state.commands_done
@@ -54,7 +54,7 @@ def run_commands(state: Record, machine: Record, ops: Table, logs: Table) -> boo
     return bool(state.commands_done != done)
 
 
-@helper
+@kernel
 def read_ahead(state: Record, machine: Record, ops: Table, logs: Table, which: int) -> None:
     """Weights and scales are read once for each block of a kernel's height and width. A DMA reads once."""
     channel = state.channels[which]
@@ -67,7 +67,7 @@ def read_ahead(state: Record, machine: Record, ops: Table, logs: Table, which: i
         if not has_room(channel, machine.ports[stream.port].burst):
             return
         if channel.passes == 0:
-            channel.passes = stream.repeats if stream_bytes(stream) else 0
+            channel.passes = stream.repeats if stream.size else 0
             if which != DMA_READ:
                 channel.passes *= parts(op.ofm.height, op.block_height) * parts(op.ofm.width, op.block_width)
         beats = next_in_stream(channel, stream, channel.passes, machine.ports[stream.port])
@@ -78,7 +78,7 @@ def read_ahead(state: Record, machine: Record, ops: Table, logs: Table, which: i
             channel.passes = 0
 
 
-@helper
+@kernel
 def run_dma(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     """Write out what the oldest DMA has read. SHRAM takes it as it comes."""
     reader, writer, queue = state.channels[DMA_READ], state.channels[DMA_WRITE], state.dmas
@@ -87,7 +87,7 @@ def run_dma(state: Record, machine: Record, ops: Table, logs: Table) -> bool:
     row = queue.rows[queue.finished % RECENT]
     op: Record = ops[row]
     log: Record = logs[row]
-    port, size = machine.ports[op.target.port], stream_bytes(op.source) * op.source.repeats
+    port, size = machine.ports[op.target.port], op.source.size * op.source.repeats
     if state.dma_beats == 0 and writer.asked < state.dma_bytes + size:
         state.dma_beats = next_in_stream(writer, op.target, op.target.repeats, port)
     reader.clock = max(reader.clock, writer.last_issue)

@@ -22,6 +22,7 @@ class Bound(StrEnum):
     MACS = "MACs"
     DECODER = "weight decoder"
     OUTPUT = "output unit"
+    INPUT = "input path"
     AXI0_BANDWIDTH = "axi0 bandwidth"
     AXI1_BANDWIDTH = "axi1 bandwidth"
     AXI0_LATENCY = "axi0 latency"

@@ -9,27 +9,22 @@ import numpy as np
 from simulator import limits
 from simulator.config.description import Config
 from simulator.isa.ops import CONSTANTS_REGION, Dma, Kernel, Mode, NpuOp
-from simulator.timing.results import Activity, Beats, Bound, OpTiming, Timing, Unit
-from simulator.timing.tables import DMA, DMA_WAIT, Table, tables_for
+from simulator.timing.bounds import bounds
+from simulator.timing.events import simulate
+from simulator.timing.results import Activity, Beats, OpTiming, Timing, Unit
+from simulator.timing.tables import DMA, Record, Table, tables_for
 
 _TYPICAL_WORDS = {Kernel: 22, Dma: 6}
-_LOADED = (Bound.MACS, Bound.DECODER, Bound.OUTPUT, Bound.AXI0_BANDWIDTH, Bound.AXI1_BANDWIDTH)
-_BOUNDS = (*_LOADED, Bound.AXI0_LATENCY, Bound.AXI1_LATENCY, Bound.DEPENDENCY, Bound.DMA_WAIT, Bound.COMMANDS)
 
 
 def run(ops: Sequence[NpuOp], config: Config) -> Timing:
     """Time a stream from its first command until its last operation has finished."""
-    from simulator.timing.events import simulate
-    from simulator.timing.loads import LOAD, op_loads
-
     tables = tables_for(config)
     timed = [op for op in ops if isinstance(op, Kernel | Dma)]
     if not timed:
         return Timing(0, ())
     table = tables.ops(ops, _command_ends(ops))
-    loads = np.zeros(len(table), LOAD)
-    op_loads(tables.machine, table, loads)
-    limits.TIMED_STEPS.check(int(loads["steps"].sum()), "timing this stream")
+    limits.TIMED_STEPS.check(_least_steps(tables.machine[0], table), "timing this stream")
     logs = simulate(tables.machine, table, tables.ports[CONSTANTS_REGION])
 
     rows = np.flatnonzero(table["kind"] <= DMA)
@@ -38,11 +33,10 @@ def run(ops: Sequence[NpuOp], config: Config) -> Timing:
     )  # a wait's commands go to the next operation
     ends = np.ceil(logs["end"]).astype(np.int64)
     shares = _shares(table, ends)
-    bounds = _bounds(table, loads, logs, shares)
-    columns = (logs["start"].astype(np.int64), ends, shares, bounds)
+    columns = (logs["start"].astype(np.int64), ends, shares, bounds(tables.machine[0], table, logs, shares))
     activities = np.stack([logs["first"], logs["last"], logs["busy"]], axis=-1)[rows].round().astype(np.int64)
     records = (
-        OpTiming(op, start, end, cycles, _macs(op), Beats(*moved), _BOUNDS[bound], _units(units))
+        OpTiming(op, start, end, cycles, _macs(op), Beats(*moved), bound, _units(units))
         for op, moved, units, start, end, cycles, bound in zip(
             timed,
             beats.tolist(),
@@ -52,6 +46,18 @@ def run(ops: Sequence[NpuOp], config: Config) -> Timing:
         )
     )
     return Timing(int(ends.max()), tuple(records))
+
+
+def _least_steps(machine: Record, table: Table) -> int:
+    """So that an absurd stream is refused at once, and not when the model has counted up to the limit."""
+    kernels = table[table["kind"] < DMA]
+    height, width, depth = (kernels["ofm"][side].astype(float) for side in ("height", "width", "depth"))
+    places = np.ceil(height / kernels["block_height"]) * np.ceil(width / kernels["block_width"])
+    blocks = places * np.ceil(depth / kernels["block_depth"])
+    jobs = blocks * kernels["slices"] * kernels["sub_rows"] * kernels["sub_columns"]
+    moved = height * width * depth + places * (kernels["weights"]["size"] + kernels["scales"]["size"])
+    burst, copies = machine["ports"]["burst"].max(), table["source"]
+    return int(jobs.sum() + moved.sum() / burst + (copies["repeats"] * np.ceil(copies["size"] / burst)).sum())
 
 
 def _command_ends(ops: Sequence[NpuOp]) -> list[int]:
@@ -66,19 +72,6 @@ def _shares(table: Table, ends: np.ndarray) -> np.ndarray:
     is_kernel = table["kind"] < DMA
     no_kernel_follows = np.cumsum(is_kernel) == is_kernel.sum()
     return np.diff(np.maximum.accumulate(np.where(is_kernel | no_kernel_follows, ends, 0)), prepend=0)
-
-
-def _bounds(table: Table, loads: Table, logs: Table, shares: np.ndarray) -> np.ndarray:
-    """The heaviest load, unless the operation spent longer waiting than that."""
-    is_kernel = table["kind"] < DMA
-    demands = np.column_stack([loads[name] for name in ("mac", "decoder", "output", "bandwidth", "latency")])
-    late = np.maximum(logs["issued"] - (logs["end"] - shares), 0) * is_kernel
-    stalled = np.cumsum(logs["stalled"] * (table["kind"] >= DMA) * (table["kind"] <= DMA_WAIT))
-    for_dma = np.zeros(len(table))
-    for_dma[is_kernel] = np.diff(stalled[is_kernel], prepend=0)
-    for_dma = np.minimum(for_dma, late)
-    unexplained = (shares - late - demands.max(axis=1)) * is_kernel
-    return np.column_stack([demands, unexplained, for_dma, late - for_dma]).argmax(axis=1)
 
 
 def _macs(op: Kernel | Dma) -> int:

@@ -3,7 +3,7 @@
 const BOUND_COLOURS = {
   "MACs": "#2aa889", "output unit": "#4a7be0", "weight decoder": "#8c6be0",
   "axi0 bandwidth": "#3db4d6", "axi0 latency": "#9ad3e3", "axi1 bandwidth": "#f0923a", "axi1 latency": "#e3c04b",
-  "DMA wait": "#d9558a", "command fetch": "#a9795a", "kernel wait": "#8a94a6",
+  "DMA wait": "#d9558a", "command fetch": "#a9795a", "kernel wait": "#8a94a6", "input path": "#6f8f3a",
 };
 const boundColour = (bound) => BOUND_COLOURS[bound] ?? PALETTE.at(-1);
 const layerNumber = (layer) => layer.positions[0] ?? layer.index;
