@@ -11,6 +11,7 @@ from simulator.isa import shram
 from simulator.isa.mlw import STREAM_ALIGNMENT
 from simulator.isa.ops import (
     BRICK_DEPTH,
+    CONSTANTS_REGION,
     Clip,
     Dma,
     FeatureMap,
@@ -281,7 +282,10 @@ def _dma(op: Dma, npu: Npu) -> Iterator[Breach]:
         yield from _aligned("DMA0_SRC", op.source.address, _ALIGNMENT)
     if is_u55 or op.to_shram:
         yield from _aligned("DMA0_DST", op.target.address, _ALIGNMENT)
-        yield from _aligned("DMA0_LEN", op.target.length, _ALIGNMENT)
+        if op.to_shram or op.source.region == CONSTANTS_REGION:
+            yield from _aligned("DMA0_LEN", op.target.length, _ALIGNMENT)
+        elif op.target.length % _ALIGNMENT:  # Vela copies feature maps of any size, in Arm's own samples too
+            yield _undocumented(f"has DMA0_LEN {op.target.length}", f"Make it a multiple of {_ALIGNMENT}")
     if not (op.source.length and op.rows and op.planes):
         yield _undocumented("copies no bytes", "Remove it")
     if 3 in (op.source_dimensions, op.target_dimensions) and op.row_skip and op.planes > 1:

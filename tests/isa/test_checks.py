@@ -206,6 +206,7 @@ FAULTS = [
     ("warning undocumented", "built-in tanh", pool(A, B, activation=replace(CLAMP, function=Function.TANH))),
     ("warning undocumented", "is dilated", pool(A, B, window=Window(3, dilation_y=2))),
     ("warning undocumented", "blocks of 8", pool(A, B, block=(2, 4, 8))),
+    ("warning undocumented", "DMA0_LEN 1,", copy(0, 4096, 1, regions=(1, 1))),
     ("warning undocumented", "no bytes", copy(0, 4096, 0)),
 ]  # fmt: skip
 
