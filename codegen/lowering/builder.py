@@ -34,6 +34,12 @@ class Graph:
         """Whether a single node is all that sees the tensor."""
         return len(self.readers[tensor]) == 1 and tensor not in self.outputs
 
+    def through_reshapes(self, tensor: Tensor) -> Node | None:
+        """The primitive that makes a tensor under this or another shape."""
+        while (node := self.producers.get(tensor)) and is_reshape(node):
+            tensor = node.input(0)
+        return node
+
 
 class Builder:
     """Each method gives the tensor that it computes, and refuses what the hardware would."""

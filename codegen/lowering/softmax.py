@@ -5,7 +5,7 @@ import numpy as np
 from codegen.graph import Array, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder, Unsupported
-from codegen.lowering.maps import convert, elementwise, int16_pairs, map_shape
+from codegen.lowering.maps import convert, elementwise, int16_pairs
 from codegen.lowering.reductions import reduce_max, reduce_sum
 from codegen.lowering.windows import Filter, dense
 from codegen.reference.fixed_point import fixed
@@ -13,6 +13,7 @@ from codegen.reference.tflite.softmax import normalised
 
 MAX_CLASSES = 4095  # so that the sum of the exponentials fits 32 bits
 _SUM_BITS = 12
+_LANES, _WIDEST = 8, 32
 
 
 def softmax_8(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
@@ -25,31 +26,45 @@ def softmax_8(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
     # TFLite saturates a reciprocal of exactly 1. We do not, which could only show at a tie.
     if (powers[powers > 1 << 30] % (1 << 30 - codes.bits) == 0).any():
         raise Unsupported("No exponential may lie exactly between two codes of the output.")
-    x = b.reshape(x, map_shape(x.shape))
+    x = _in_rows(b, x)
     look_up = Arithmetic(output_zero_point=127, table=powers[::-1].astype(np.int32))
     exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int32", look_up)
     terms = elementwise(b, "npu.shr", [exponentials, _SUM_BITS], how=Arithmetic(rounding="natural"))
-    total = reduce_sum(b, terms, [-1], "int32")
+    total = _across(b, reduce_sum(b, terms, [-1], "int32"))
     headroom = _headroom(b, total)
     inverse = _reciprocal(b, _product(b, total, headroom, 1))
-    shares = _product(b, exponentials, inverse, 30)
+    shares = _product(b, exponentials, _across(b, inverse), 30)
     shift = Scale(1, _SUM_BITS + 31 - codes.bits)
     how = Arithmetic(scales=(shift,), rounding="natural", output_zero_point=codes.min)
-    return elementwise(b, "npu.mul", [shares, headroom], dtype, how)
+    return elementwise(b, "npu.mul", [shares, _across(b, headroom)], dtype, how)
 
 
 def softmax_16(b: Builder, x: Tensor, to_index: Scale, powers: Array, reciprocals: Array) -> Tensor:
     """Both tables have 513 samples. `to_index` takes the distance below the largest value to the first's."""
-    x = b.reshape(x, map_shape(x.shape))
+    x = _in_rows(b, x)
     look_up = Arithmetic(scales=(to_index,), output_zero_point=32767, table=int16_pairs(powers))
     exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int16", look_up)
-    total = reduce_sum(b, exponentials, [-1], "int32")
+    total = _across(b, reduce_sum(b, exponentials, [-1], "int32"))
     headroom = _headroom(b, total)
     look_up = Arithmetic(table=int16_pairs(reciprocals))
     inverse = elementwise(b, "npu.sub", [_product(b, total, headroom, 15), 3 << 15], "int16", look_up)
-    shares = elementwise(b, "npu.mul", [exponentials, inverse])
+    shares = elementwise(b, "npu.mul", [exponentials, _across(b, inverse)])
     how = Arithmetic(scales=(Scale(1, 31),), rounding="natural", clamp=(0, 32767))
-    return elementwise(b, "npu.mul", [shares, headroom], "int16", how)
+    return elementwise(b, "npu.mul", [shares, _across(b, headroom)], "int16", how)
+
+
+def _in_rows(b: Builder, x: Tensor) -> Tensor:
+    """A tall map, which can be striped, and whose width will fill the lanes that channels go through."""
+    rows, depth = x.size // x.shape[-1], x.shape[-1]
+    widths = [width for width in range(1, _WIDEST + 1) if rows % width == 0]
+    width = max(widths, key=lambda width: (width / (width + -width % _LANES), width))
+    return b.reshape(x, (1, rows // width, width, depth))
+
+
+def _across(b: Builder, x: Tensor) -> Tensor:
+    """Exchanges width and channels where one of them is 1, which moves nothing."""
+    batch, height, width, depth = x.shape
+    return b.reshape(x, (batch, height, depth, width))
 
 
 def _headroom(b: Builder, x: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 from codegen.graph import Array, Function, Node, Tensor
 from codegen.graph.primitive_rules import problem
 from codegen.graph.primitives import COMPUTING, Arithmetic, Index, Scale, arithmetic, row_major
-from codegen.lowering.builder import Graph, is_reshape, missing_feature
+from codegen.lowering.builder import Graph, missing_feature
 from codegen.lowering.pointwise import BYTES, codes, evaluate, varying_operands
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -23,33 +23,33 @@ def fuse_activations(function: Function, context: Context) -> None:
     graph = Graph(function)
     for node in function.nodes:
         operands = varying_operands(node) if node.op in COMPUTING else None
-        if not operands or len(set(operands)) > 1 or not (producer := _sole_producer(graph, operands[0])):
+        if not operands or len(set(operands)) > 1 or not (chain := _private_chain(graph, operands[0])):
             continue
-        how = _fused(producer, node, operands[0])
+        producer, how = chain[0], _fused(chain[0], node, operands[0])
         if how is None:
             continue
-        result = Tensor(node.output.name, node.output.dtype, producer.output.shape)
-        fused = replace(producer, outputs=[result], attrs={"arithmetic": how})
+        # New tensors, since those of the source no longer hold the values that they stand for.
+        results = [Tensor(node.output.name, node.output.dtype, link.output.shape) for link in chain]
+        fused = replace(producer, outputs=results[:1], attrs={"arithmetic": how})
         if problem(fused) or missing_feature(fused, context.features):
             continue
-        producer.outputs, producer.attrs = fused.outputs, fused.attrs
-        producer.layers = tuple(sorted({*producer.layers, *node.layers}))
-        node.op, node.inputs, node.attrs = (
-            "npu.view",
-            [result],
-            {"index": Index(0, row_major(node.output.shape))},
-        )
-        graph.producers[result], graph.readers[result] = producer, [node]
+        producer.attrs, producer.layers = fused.attrs, tuple(sorted({*producer.layers, *node.layers}))
+        node.op, node.attrs = "npu.view", {"index": Index(0, row_major(node.output.shape))}
+        for link, result, reader in zip(chain, results, [*chain[1:], node], strict=True):
+            link.outputs, reader.inputs = [result], [result]
+            graph.producers[result], graph.readers[result] = link, [reader]
     remove_dead_code(function)
 
 
-def _sole_producer(graph: Graph, tensor: Tensor) -> Node | None:
-    """The operation that computes a tensor, if nothing else sees its result under any shape."""
+def _private_chain(graph: Graph, tensor: Tensor) -> list[Node]:
+    """The operation that computes a tensor and the views in between, if nothing else sees any of them."""
+    chain: list[Node] = []
     while (node := graph.producers.get(tensor)) and graph.is_private(tensor):
-        if not is_reshape(node):
-            return node if node.op in COMPUTING else None
+        chain.insert(0, node)
+        if node.op != "npu.view":
+            return chain if node.op in COMPUTING else []
         tensor = node.input(0)
-    return None
+    return []
 
 
 def _fused(producer: Node, follower: Node, between: Tensor) -> Arithmetic | None:

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from codegen.graph import Function, Node, Tensor
+from codegen.graph import Function, Node
 from codegen.graph.primitives import WEIGHTED, Window, arithmetic
-from codegen.lowering.builder import Builder, Graph, Unsupported, is_reshape
+from codegen.lowering.builder import Builder, Graph, Unsupported
 from codegen.lowering.windows import Axis, Filter, fits_hardware, slide
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -27,11 +27,12 @@ def fuse_padding(function: Function, context: Context) -> None:
 
 
 def _fused(node: Node, graph: Graph, context: Context) -> list[Node]:
-    pad = _pad_before(node.input(0), graph) if node.op in _WINDOWED else None
-    if pad is None or arithmetic(node).window.upscale or not (what := _filter(node, pad.attrs["value"])):
+    pad = graph.through_reshapes(node.input(0)) if node.op in _WINDOWED else None
+    if pad is None or pad.op != "npu.pad" or arithmetic(node).window.upscale:
         return [node]
+    what = _filter(node, pad.attrs["value"])
     amounts = _map_amounts(pad, node.input(0).shape)
-    if amounts is None or any(amounts[2]):
+    if what is None or amounts is None or any(amounts[2]):
         return [node]
     shape = tuple(length - sum(amount) for length, amount in zip(node.input(0).shape, amounts, strict=True))
     window = arithmetic(node).window
@@ -46,12 +47,6 @@ def _fused(node: Node, graph: Graph, context: Context) -> list[Node]:
     # There may be another pad before this one.
     graph.producers.update({new.output: new for new in b.nodes})
     return [*b.nodes[:-1], *_fused(b.nodes[-1], graph, context)]
-
-
-def _pad_before(tensor: Tensor, graph: Graph) -> Node | None:
-    while (node := graph.producers.get(tensor)) and is_reshape(node):
-        tensor = node.input(0)
-    return node if node and node.op == "npu.pad" else None
 
 
 def _map_amounts(pad: Node, shape: tuple[int, ...]) -> list[tuple[int, int]] | None:

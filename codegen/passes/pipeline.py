@@ -9,11 +9,15 @@ from codegen.passes.expand_padding import expand_padding
 from codegen.passes.expand_scalars import expand_scalars
 from codegen.passes.fold_and_infer import fold_and_infer
 from codegen.passes.fuse_activations import fuse_activations
+from codegen.passes.fuse_offsets import fuse_offsets
 from codegen.passes.fuse_padding import fuse_padding
 from codegen.passes.inline_values import inline_values
+from codegen.passes.join_pieces import join_pieces
 from codegen.passes.partition import partition
 from codegen.passes.promote_variables import promote_variables
 from codegen.passes.replace_custom_operators import replace_custom_operators
+from codegen.passes.speed_up_sums import speed_up_sums
+from codegen.passes.split_assemblies import split_assemblies
 
 Pass = Callable[[Module, Context], object]
 
@@ -38,7 +42,11 @@ PIPELINE: list[Pass] = [
     partition,
     on_npu(inline_values),
     on_npu(fuse_activations),
+    on_npu(speed_up_sums),
     on_npu(fuse_padding),
+    on_npu(fuse_offsets),
     on_npu(expand_padding),
+    on_npu(join_pieces),
+    on_npu(split_assemblies),
     expand_scalars,
 ]

@@ -121,11 +121,12 @@ def _reduce_sum(node: Node, x: Array) -> Array:
     return np.asarray(x.sum(axis=2, keepdims=True))
 
 
-def _at_one_scale(node: Node, operands: Sequence[Array]) -> list[Array]:
-    how = arithmetic(node).operands
+def at_one_scale(arithmetic: Arithmetic, operands: Sequence[Array], bits: int) -> list[Array]:
+    """The operands of a sum, without their zero points, as the adder sees them."""
+    how = arithmetic.operands
     if not isinstance(how, Aligned):
         return [x * gain for x, gain in zip(operands, how, strict=True)]
-    left, (multiplier, shift) = 15 if node.input(0).dtype == "int16" else 20, how.scale
+    left, (multiplier, shift) = 15 if bits == 16 else 20, how.scale
     return [
         scaled(x << left, multiplier, shift + left, how.rounding)
         if position == how.operand
@@ -135,13 +136,10 @@ def _at_one_scale(node: Node, operands: Sequence[Array]) -> list[Array]:
 
 
 @_computing("npu.add")
-def _add(node: Node, *operands: Array) -> Array:
-    return np.asarray(np.add(*_at_one_scale(node, operands)))
-
-
 @_computing("npu.sub")
-def _sub(node: Node, *operands: Array) -> Array:
-    return np.asarray(np.subtract(*_at_one_scale(node, operands)))
+def _sum(node: Node, *operands: Array) -> Array:
+    a, b = at_one_scale(arithmetic(node), operands, np.iinfo(node.input(0).dtype).bits)
+    return np.asarray(a + b if node.op == "npu.add" else a - b)
 
 
 @_computing("npu.shr", scales_result=False)
@@ -162,7 +160,7 @@ _computing("npu.abs")(lambda node, x: abs(x))
 _computing("npu.clz")(lambda node, x: 32 - np.frexp(x % (1 << 32))[1].astype(np.int64))
 
 
-def _positions(index: Index, shape: tuple[int, ...]) -> Array:
+def positions(index: Index, shape: tuple[int, ...]) -> Array:
     steps = (
         axis * stride for axis, stride in zip(np.indices(shape, sparse=True), index.strides, strict=True)
     )
@@ -170,7 +168,7 @@ def _positions(index: Index, shape: tuple[int, ...]) -> Array:
 
 
 def strided(x: Array, index: Index, shape: tuple[int, ...]) -> Array:
-    return np.asarray(x.reshape(-1)[_positions(index, shape)])
+    return np.asarray(x.reshape(-1)[positions(index, shape)])
 
 
 @operator("npu.view")
@@ -182,7 +180,7 @@ def _view(node: Node, x: Array) -> Array:
 def _assemble(node: Node, *pieces: Array) -> Array:
     whole = np.zeros(node.output.size, node.output.dtype)
     for piece, index in zip(pieces, node.attrs["indices"], strict=True):
-        whole[_positions(index, piece.shape)] = piece
+        whole[positions(index, piece.shape)] = piece
     return whole.reshape(node.output.shape)
 
 

@@ -75,7 +75,8 @@ def test_dilation_spelt_with_batches(op, block):
         return graph.operator("BATCH_TO_SPACE_ND", [y, block, [[0, more] for more in extra]])
 
     graph = network(build, (1, 9, 10, 4))
-    assert_exact(graph)
+    assert_exact(graph, LiteRt)
+    assert_exact(network(build, (1, 9, 10, 4), zero_point=0))  # TFLite Micro pads with 0, not the zero point
     assert block != (2, 2) or len(operations(graph)) == 1
 
 
@@ -97,7 +98,9 @@ POOLS = {
 @pytest.mark.parametrize(("shape", "size", "options"), POOLS.values(), ids=POOLS)
 @pytest.mark.parametrize("op", ["max_pool_2d", "average_pool_2d"])
 def test_pools(op, shape, size, options, dtype):
-    assert_exact(network(lambda graph, x: getattr(graph, op)(x, size, **options), shape, dtype=dtype))
+    too_fine = (op, dtype) == ("average_pool_2d", "int16") and np.prod(size) > 65536
+    graph = network(lambda graph, x: getattr(graph, op)(x, size, **options), shape, dtype=dtype)
+    assert_exact(graph, host=too_fine)
 
 
 @pytest.mark.parametrize("dtype", NARROW)

@@ -111,7 +111,7 @@ def leaky_relu(b: Builder, node: Node) -> Tensor | None:
     above, below = (requantising(node, Multiplier(abs(m.value), m.shift), x) for m in (positive, negative))
     if above.scales == (Scale(),) and negative.value >= 0:
         return elementwise(b, "npu.lrelu", [x], x.dtype, below)
-    # A slope of -1 or 1, whose size is in the multiplier.
+    # The slope's size is in the multiplier, which leaves its sign.
     zero = int(x.dtype == "uint8")
     sign = b.constant(zero + (-1 if negative.value < 0 else 1), x.dtype)
     return _two_slopes(b, x, sign, above, replace(below, input_zero_points=(x.zero_point, zero)))
@@ -131,13 +131,18 @@ def _two_slopes(b: Builder, x: Tensor, slopes: Tensor, above: Arithmetic, below:
     """`above` scales what is not negative, and `below` the products of the rest with the slopes."""
     dtype, zero = x.dtype, above.output_zero_point
     if slopes.is_constant and (op := _chooser(x, slopes.value, above, below)):
-        products = elementwise(b, "npu.mul", [x, slopes], dtype, below)
+        products = _times(b, x, slopes, below)
         return elementwise(b, op, [products, convert(b, x, dtype, above)], dtype)
-    negative = elementwise(
-        b, "npu.mul", [elementwise(b, "npu.min", [x, x.zero_point], dtype), slopes], dtype, below
-    )
+    negative = _times(b, elementwise(b, "npu.min", [x, x.zero_point], dtype), slopes, below)
     positive = convert(b, x, dtype, replace(above, clamp=(zero, np.iinfo(dtype).max)))
     return elementwise(b, "npu.add", [negative, positive], dtype, Arithmetic((zero,), output_zero_point=zero))
+
+
+def _times(b: Builder, x: Tensor, factors: Tensor, how: Arithmetic) -> Tensor:
+    zero, one = how.input_zero_points[0], how.input_zero_points[1] + 1
+    if factors.is_constant and (factors.value == one).all():
+        return convert(b, x, x.dtype, replace(how, input_zero_points=(zero,)))
+    return elementwise(b, "npu.mul", [x, factors], x.dtype, how)
 
 
 def _chooser(x: Tensor, slopes: Array, above: Arithmetic, below: Arithmetic) -> str | None:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from codegen.graph import Node, Tensor
 from codegen.graph.primitives import Aligned, Arithmetic, Gains, Scale
 from codegen.lowering.builder import Builder
@@ -11,9 +9,8 @@ from codegen.lowering.limits import QUANTISED, integers, narrow, one_type, quant
 from codegen.lowering.maps import convert, elementwise
 from codegen.lowering.pointwise import pointwise
 from codegen.lowering.registry import lowering
-from codegen.lowering.tflite.scaling import first_exact, requantising, scales
-from codegen.reference.primitives import finished
-from codegen.reference.tflite.arithmetic import Alignment, alignment, mul_multiplier
+from codegen.lowering.tflite.scaling import requantising, scales
+from codegen.reference.tflite.arithmetic import alignment, mul_multiplier
 
 pointwise("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "MINIMUM", "MAXIMUM", "PRELU", "POW", operands=2)
 pointwise("FLOOR_DIV", "FLOOR_MOD", "LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT", operands=2)
@@ -40,20 +37,10 @@ def add_or_subtract(b: Builder, node: Node) -> Tensor:
     how = requantising(node, aligned.output, *node.operands)
     finer = int(node.input(1).scale < node.input(0).scale)
     multiplier, shift = scales(aligned.inputs[finer])[0]
-    general = replace(how, operands=Aligned(finer, Scale(multiplier, shift - aligned.left_shift)))
-    return elementwise(b, op, node.operands, node.output.dtype, _with_gains(node, aligned, how) or general)
-
-
-def _with_gains(node: Node, aligned: Alignment, how: Arithmetic) -> Arithmetic | None:
-    """Operands of one scale can take the hardware's faster mode, whose gains have only 16 bits."""
-    if aligned.inputs[0] != aligned.inputs[1]:
-        return None
-    if node.output.dtype == "int16":
-        return replace(how, operands=Gains(1 << 14, 1 << 14))
-    sums, (multiplier, shift) = np.arange(-510, 511), how.scales[0]
-    faster = replace(how, operands=Gains(1 << 15, 1 << 15), scales=(Scale(multiplier, max(shift - 4, 0)),))
-    expected = finished(sums << aligned.left_shift - 1, how, node.output.dtype)
-    return first_exact([faster, replace(faster, rounding="natural")], sums << 15, expected)
+    operands: Aligned | Gains = Aligned(finer, Scale(multiplier, shift - aligned.left_shift))
+    if node.output.dtype == "int16" and aligned.inputs[0] == aligned.inputs[1]:
+        operands = Gains(1 << 14, 1 << 14)  # the same, in the hardware's faster mode
+    return elementwise(b, op, node.operands, node.output.dtype, replace(how, operands=operands))
 
 
 @lowering("MUL", limits=_ARITHMETIC)

@@ -1,12 +1,13 @@
 """Operators that keep their state in variable tensors. Time is unrolled."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from codegen.graph import Node, Tensor
+from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.limits import constant, first, narrow, quantised
@@ -16,7 +17,7 @@ from codegen.lowering.registry import lowering
 from codegen.lowering.tflite.convolution import small_weights
 from codegen.lowering.tflite.scaling import scales, scaling_64
 from codegen.lowering.windows import Filter, dense
-from codegen.reference.fixed_point import Multiplier, quantise_multiplier
+from codegen.reference.fixed_point import quantise_multiplier
 from codegen.reference.tflite.recurrent import (
     BIASES,
     CELL,
@@ -31,8 +32,14 @@ from codegen.reference.tflite.recurrent import (
 from codegen.reference.tflite.tables import sigmoid_int16
 
 _PARAMETERS = (*INPUT_WEIGHTS, *RECURRENT_WEIGHTS, *BIASES)
-_GATES = (0, 1, 3, 2)  # the three sigmoids side by side, then the tanh
-_TRIPLE = Scale(3)  # from the gates' steps of 1/4096 to those of the hardware's functions
+_ADMIT, _KEEP, _CANDIDATE, _EMIT = _GATES = range(4)
+# The gates' steps are three of those that the hardware's functions take.
+_TANH = Arithmetic(scales=(Scale(3),), function="tanh", rounding="natural")
+# TFLite saturates a gate's sum. The sigmoid only rises, so a clamp after it is the same; tanh is flat by then.
+_LOWEST, _HIGHEST = sigmoid_int16(3 * np.array([-32768, 32767])).tolist()
+_SIGMOID = replace(_TANH, function="sigmoid", clamp=(_LOWEST, _HIGHEST))
+
+Source = tuple[Tensor, list[Filter]]  # a vector, and its weights for each gate
 
 
 def plain_cell(node: Node) -> object:
@@ -58,60 +65,51 @@ def _state(b: Builder, node: Node, position: int) -> Tensor:
     limits=[plain_cell, constant("weights and biases", *_PARAMETERS), *_LIMITS],
 )
 def lstm(b: Builder, node: Node) -> Tensor:
-    """Nine operations for each time step, with all four gates in one product."""
+    """Seventeen operations for each time step."""
     x, time = node.input(0), 0 if node.attrs["time_major"] else 1
     batch, units = x.shape[1 - time], node.output.shape[2]
     states = [_state(b, node, position) for position in (HIDDEN, CELL)]
     hidden, cell = (b.reshape(state, (batch, units)) for state in states)
-    from_input = _gates(node, x, INPUT_WEIGHTS, BIASES)
-    from_hidden = _gates(node, states[0], RECURRENT_WEIGHTS, ())
+    from_input = [_weights(node, x, INPUT_WEIGHTS[gate], node.input(BIASES[gate]).value) for gate in _GATES]
+    from_hidden = [_weights(node, states[0], RECURRENT_WEIGHTS[gate]) for gate in _GATES]
     pieces = []
     for step in range(x.shape[time]):
         now = {time: range(step, step + 1)}
-        terms = dense(b, b.select(x, now), from_input), dense(b, hidden, from_hidden)
-        hidden, cell = _step(b, node, [b.reshape(term, (batch, 4 * units)) for term in terms], cell)
+        gate = partial(_gate, b, (b.select(x, now), from_input), (hidden, from_hidden))
+        hidden, cell = _step(b, node, gate, cell)
         pieces.append((hidden, now))
     b.store(states[0], hidden)
     b.store(states[1], cell)
     return b.assemble(node.output.shape, pieces)
 
 
-def _gates(node: Node, x: Tensor, weights: Sequence[int], biases: Sequence[int]) -> Filter:
-    kernels = [node.input(weights[gate]) for gate in _GATES]
-    per_gate = np.array([gate_multiplier(x, kernel) for kernel in kernels])
-    multiplier = Multiplier(*per_gate.repeat(kernels[0].shape[0], axis=0).T)
+def _weights(node: Node, x: Tensor, position: int, bias: Array | None = None) -> Filter:
+    kernel = node.input(position)
+    multiplier = gate_multiplier(x, kernel)
     how = Arithmetic((x.zero_point,), scales=scales(multiplier))
-    matrix = np.concatenate([kernel.value.astype(np.int16) - kernel.zero_point for kernel in kernels])
-    bias = np.concatenate([node.input(biases[gate]).value for gate in _GATES]) if biases else None
-    return Filter(
-        "npu.conv", "int16", scaling_64(how, multiplier) if x.dtype == "int16" else how, matrix, bias
-    )
+    how = scaling_64(how, multiplier) if x.dtype == "int16" else how
+    return Filter("npu.conv", "int16", how, kernel.value.astype(np.int16) - kernel.zero_point, bias)
 
 
-def _step(b: Builder, node: Node, terms: list[Tensor], cell: Tensor) -> tuple[Tensor, Tensor]:
-    units, state, cell_scale = cell.shape[1], node.input(HIDDEN), node.input(CELL).scale
+def _gate(b: Builder, new: Source, old: Source, gate: int) -> Tensor:
+    """One gate at a time, so that the sums of the others take no memory."""
+    terms = [dense(b, x, filters[gate]) for x, filters in (new, old)]
+    return elementwise(b, "npu.add", terms, "int16", _TANH if gate == _CANDIDATE else _SIGMOID)
 
-    def part(x: Tensor, start: int, stop: int) -> Tensor:
-        return b.select(x, {1: range(start * units, stop * units)})
+
+def _step(b: Builder, node: Node, gate: Callable[[int], Tensor], cell: Tensor) -> tuple[Tensor, Tensor]:
+    state, cell_scale, limit = node.input(HIDDEN), node.input(CELL).scale, cell_limit(node)
 
     def product(x: Tensor, y: Tensor, scale: float, dtype: str = "int16", zero_point: int = 0) -> Tensor:
         how = Arithmetic(scales=scales(quantise_multiplier(scale)), output_zero_point=zero_point)
-        return elementwise(b, "npu.mul", [x, y], dtype, how)
+        return elementwise(b, "npu.mul", [x, b.reshape(y, x.shape)], dtype, how)
 
-    # TFLite saturates a gate's sum. The sigmoid only rises, so clamping after it is the same; tanh is flat there.
-    low, high = sigmoid_int16(3 * np.array([-32768, 32767])).tolist()
-    sigmoid = Arithmetic(scales=(_TRIPLE,), function="sigmoid", clamp=(low, high))
-    tanh = Arithmetic(scales=(_TRIPLE,), function="tanh", rounding="natural")
-    gates = elementwise(b, "npu.add", [part(term, 0, 3) for term in terms], "int16", sigmoid)
-    candidate = elementwise(b, "npu.add", [part(term, 3, 4) for term in terms], "int16", tanh)
-    admitted = product(part(gates, 0, 1), candidate, GATE_SCALE**2 / cell_scale)
-    kept, limit = product(part(gates, 1, 2), cell, GATE_SCALE), cell_limit(node)
+    admitted = product(gate(_ADMIT), gate(_CANDIDATE), GATE_SCALE**2 / cell_scale)
+    kept = product(gate(_KEEP), cell, GATE_SCALE)
     cell = elementwise(b, "npu.add", [kept, admitted], "int16", Arithmetic(clamp=(-limit, min(limit, 32767))))
-    shift = round(math.log2(cell_scale / GATE_INPUT_SCALE))
-    squashed = convert(b, cell, "int16", replace(tanh, scales=(Scale(3 << max(shift, 0), max(-shift, 0)),)))
-    return product(
-        squashed, part(gates, 2, 3), GATE_SCALE**2 / state.scale, state.dtype, state.zero_point
-    ), cell
+    emit, shift = gate(_EMIT), round(math.log2(cell_scale / GATE_INPUT_SCALE))
+    squashed = convert(b, cell, "int16", replace(_TANH, scales=(Scale(3 << max(shift, 0), max(-shift, 0)),)))
+    return product(squashed, emit, GATE_SCALE**2 / state.scale, state.dtype, state.zero_point), cell
 
 
 @lowering("SVDF", limits=[constant("weights and bias", 1, 2, 3), *_LIMITS])

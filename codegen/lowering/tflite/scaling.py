@@ -21,7 +21,9 @@ def scales(multiplier: Multiplier) -> tuple[Scale, ...]:
 
 def scaling_64(how: Arithmetic, multiplier: Multiplier) -> Arithmetic:
     """TFLite multiplies 64-bit sums by 16 bits, and rounds once."""
-    pairs = zip(reduce_multiplier(multiplier).tolist(), multiplier.shift.tolist(), strict=True)
+    pairs = zip(
+        np.ravel(reduce_multiplier(multiplier)).tolist(), np.ravel(multiplier.shift).tolist(), strict=True
+    )
     return replace(how, scales=tuple(Scale(value, 15 - shift) for value, shift in pairs), rounding="natural")
 
 
