@@ -1,48 +1,64 @@
 """What the engine refuses to run, and where it follows a likely reading of something unpublished."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from simulator import limits
-from simulator.config.description import Npu
+from simulator.checks.findings import Kind
+from simulator.checks.registers import check_registers
+from simulator.config.description import Npu, Shape
 from simulator.engine.kernels.arithmetic import Event
-from simulator.engine.memory import describe
 from simulator.errors import Error
-from simulator.isa.ops import Dma, Kernel, Mode
+from simulator.isa.ops import BRICK_DEPTH, Dma, Kernel, Mode
 
 _EVENTS = {
-    Event.RESULT_OVERFLOW: "a result exceeded 32 bits; it wraps in SHL and an unshifted MUL, and saturates elsewhere",
+    Event.RESULT_OVERFLOW: "a result exceeded 32 bits; it wraps in SHL, and saturates elsewhere",
     Event.SUM_OVERFLOW: "a sum exceeded its accumulator, and was taken to wrap",
-    Event.SHIFT_RANGE: "a shift lay outside 0 to 31, and was taken modulo 32",
+    Event.SHIFT_RANGE: "a shift lay outside 0 to 31; SHL takes it modulo 32, and SHR modulo 64",
 }
+# In multiply-accumulates of a convolution, which are far cheaper than anything else.
+_ELEMENT_COST, _TAP_COST = 32, 4
 
 
 def admit(ops: Sequence[Kernel | Dma], npu: Npu) -> list[str]:
-    """Refuse what cannot run. Returns a note for each kind of unpublished behaviour that is relied on."""
+    """Refuse what the NPU would not do, or would take too long. Returns a note for each unpublished thing.
+
+    Misalignment and blocks that overflow SHRAM leave the arithmetic defined, so only `checks` minds them.
+    """
     limits.WORK.check(sum(map(_work, ops)), "the command stream")
-    for op in ops:
-        if isinstance(op, Kernel):
-            for problem in _faults(op):
-                raise Error(f"{describe(op)} {problem}. `macloom run --check` lists all such faults")
-    return []
+    notes: dict[str, str] = {}
+    for finding in (finding for op in ops for finding in check_registers(op, npu)):
+        if finding.kind is Kind.ILLEGAL_VALUE:
+            raise Error(
+                f"the NPU would not run this stream: {finding.problem}. The file is damaged or "
+                "miscompiled; `macloom run --check` lists each such fault with its fix"
+            )
+        if finding.kind is Kind.UNDOCUMENTED:
+            notes.setdefault(finding.fix, f"{finding.problem}; it runs under the likeliest reading")
+    return list(notes.values())
 
 
 def event_notes(events: int) -> list[str]:
     return [
-        f"{text}: what the NPU does is not published" for event, text in _EVENTS.items() if events & event
+        f"{text}. What the NPU does is not published" for event, text in _EVENTS.items() if events & event
     ]
 
 
 def _work(op: Kernel | Dma) -> int:
     if isinstance(op, Dma):
-        return op.source.length * op.rows * op.planes
-    inputs = op.ifm.shape.depth if op.mode.reads_all_channels else 1
-    return op.ofm.shape.size * op.window.height * op.window.width * inputs
+        return _ELEMENT_COST * op.rows * op.planes * -(-op.source.length // BRICK_DEPTH)
+    window, (height, width, _) = op.window, op.ofm.shape
+    padded = Shape(
+        (height - 1) * window.stride_y + window.height,
+        (width - 1) * window.stride_x + window.width,
+        op.ifm.shape.depth,
+    )
+    if op.mode is Mode.CONV:
+        each = max(op.ifm.shape.depth, _TAP_COST)
+    else:
+        each = _TAP_COST * (-(-op.ifm.shape.depth // BRICK_DEPTH) if op.mode is Mode.REDUCE_SUM else 1)
+    taps = window.taps[0] * window.taps[1]
+    return _ELEMENT_COST * padded.size + _lanes(op.ofm.shape) * (_TAP_COST + taps * each)
 
 
-def _faults(op: Kernel) -> Iterator[str]:
-    if op.ifm2 and op.ifm2.bits != op.ifm.bits:
-        yield f"has a {op.ifm.bits}-bit IFM and a {op.ifm2.bits}-bit IFM2"
-    if op.ifm.bits == 32 and op.mode.has_weights:
-        yield "has a 32-bit IFM"
-    if op.mode is Mode.REDUCE_SUM and op.ofm.shape.depth != 1:
-        yield f"writes {op.ofm.shape.depth} channels"
+def _lanes(shape: Shape) -> int:
+    return shape.height * shape.width * -(-shape.depth // BRICK_DEPTH) * BRICK_DEPTH

@@ -1,21 +1,25 @@
 """The memory that a stream works on. Every address is checked here, before any routine sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from simulator import limits
+from simulator.checks.accesses import table_span
+from simulator.checks.findings import name
 from simulator.config.description import Npu, Shape
 from simulator.engine.views import Extent, View
 from simulator.errors import Error
-from simulator.isa.ops import CONSTANTS_REGION, Dma, FeatureMap, Kernel, Span
+from simulator.isa.ops import CONSTANTS_REGION, Dma, FeatureMap, Kernel, Mode, Span
+from simulator.isa.shram import table_address
 
 Bytes = NDArray[np.uint8]
 
 SLACK = 256  # after every buffer, as a routine may read whole vectors past the last element that it needs
 _ALIGNMENT = 64
+_LONGEST_STRAY_READ = 1 << 18  # bytes: the deepest map of int32
 
 
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
@@ -49,17 +53,48 @@ class Job(NamedTuple):
     op: Kernel | Dma
     target: View
     sources: tuple[View, ...]
+    table: tuple[Extent, ...] = ()
     streams: tuple[Extent, ...] = ()  # the weights of each core, then the scales of each
+    origins: tuple[Extent, ...] | None = None  # of the streams in the constants, where those are known
+
+    def reads(self) -> list[Extent]:
+        """Around all that it reads while running."""
+        maps = [extent for source in self.sources for extent in source.extents()]
+        return [*maps, *self.table, *(self.streams if self.origins is None else ())]
 
 
 class Memory:
     """The regions and SHRAM. Regions may be the same array, or parts of one."""
 
-    def __init__(self, regions: Mapping[int, Bytes], npu: Npu) -> None:
+    def __init__(self, regions: Mapping[int, Bytes], npu: Npu, ops: Sequence[Kernel | Dma]) -> None:
         self.regions = {number: self._usable(number, array) for number, array in regions.items()}
-        self.shram = new_region(npu.shram, seed=npu.shram)
-        self.shram_extent = _extent(self.shram)
+        self.notes: list[str] = []
+        self._extend_constants(ops)
         self.extents = {number: _extent(array) for number, array in self.regions.items()}
+        self._npu, self._shram = npu, new_region(npu.shram, seed=npu.shram)
+        self._shram_extent = _extent(self._shram)
+        self.tables = self._shram_extent[0] + table_address(npu, 0)
+
+    def _extend_constants(self, ops: Sequence[Kernel | Dma]) -> None:
+        """An early Vela runs softmax's scalar products over whole maps, and drops all results but the first.
+
+        Their constant operands then reach past the constants, where a board has some other data.
+        """
+        constants = self.regions.get(CONSTANTS_REGION, np.empty(0, np.uint8))
+        for op in ops:
+            if isinstance(op, Kernel) and op.mode is Mode.MUL and isinstance(op.ifm2, FeatureMap):
+                start, end = View.of(op.ifm2, 0).extents()[0]
+                is_stray = start < len(constants) < end <= len(constants) + _LONGEST_STRAY_READ
+                if is_stray and (op.ifm2.region, op.ifm2.bits) == (CONSTANTS_REGION, 32):
+                    extended = self.regions[CONSTANTS_REGION] = new_region(
+                        len(constants) + _LONGEST_STRAY_READ
+                    )
+                    extended[: len(constants)] = constants
+                    extended.flags.writeable = False
+                    self.notes.append(
+                        f"{name(op)} reads past the end of the constants, and finds noise there"
+                    )
+                    return
 
     @staticmethod
     def _usable(number: int, array: Bytes) -> Bytes:
@@ -83,7 +118,8 @@ class Memory:
         streams = [self._span(op, "weights", span) for span in op.weights]
         streams += [self._span(op, "scales", span) for span in op.scales]
         self._check_writable(op, op.ofm.region)
-        return Job(op, self._map(op, "OFM", op.ofm), tuple(sources), tuple(streams))
+        target, origins = self._map(op, "OFM", op.ofm), None if streams else ()
+        return Job(op, target, tuple(sources), self._table(op), tuple(streams), origins)
 
     def read(self, extent: Extent) -> Bytes:
         """The bytes of an extent that has been checked."""
@@ -103,19 +139,25 @@ class Memory:
         source = _transfer(
             op, self._bounds(op, op.source.region)[0] + op.source.address, op.source_dimensions
         )
-        bounds = self.shram_extent if op.to_shram else self._bounds(op, op.target.region)
+        bounds = self._shram_extent if op.to_shram else self._bounds(op, op.target.region)
         target = _transfer(op, bounds[0] + op.target.address, op.target_dimensions)
         if not op.to_shram:
             self._check_writable(op, op.target.region)
-        if source.shape.size:
-            self._check(op, "source", source.extents(), op.source.region)
-            self._check(op, "destination", target.extents(), None if op.to_shram else op.target.region)
-        return Job(op, target, (source,))
+        self._check(op, "source", source.extents(), op.source.region)
+        self._check(op, "destination", target.extents(), None if op.to_shram else op.target.region)
+        return Job(op, target, (source,), origins=())
 
     def _map(self, op: Kernel, role: str, feature_map: FeatureMap) -> View:
         view = View.of(feature_map, self._bounds(op, feature_map.region)[0])
         self._check(op, role, view.extents(), feature_map.region)
         return view
+
+    def _table(self, op: Kernel) -> tuple[Extent, ...]:
+        if (span := table_span(op, self._npu)) is None:
+            return ()
+        start = self._shram_extent[0] + span.address
+        self._check(op, "table", [(start, start + span.length)], None)
+        return ((start, start + span.length),)
 
     def _span(self, op: Kernel, role: str, span: Span) -> Extent:
         if not span.length:
@@ -127,30 +169,24 @@ class Memory:
     def _bounds(self, op: Kernel | Dma, region: int) -> Extent:
         if region not in self.extents:
             raise Error(
-                f"{describe(op)} uses region {region}, and there are only regions "
+                f"{name(op)} uses region {region}, and there are only regions "
                 f"{', '.join(map(str, sorted(self.extents)))}. Supply it, or check that the file is whole"
             )
         return self.extents[region]
 
     def _check(self, op: Kernel | Dma, role: str, extents: list[Extent], region: int | None) -> None:
-        low, high = self.shram_extent if region is None else self.extents[region]
+        low, high = self._shram_extent if region is None else self.extents[region]
         for start, end in extents:
             if start < low or end > high:
                 place = "SHRAM" if region is None else f"region {region}"
                 raise Error(
-                    f"{describe(op)} has its {role} at bytes {start - low:,} to {end - 1 - low:,}, outside {place}, "
+                    f"{name(op)} has its {role} at bytes {start - low:,} to {end - 1 - low:,}, outside {place}, "
                     f"which has {high - low:,}. The file is damaged, or the region is too small for it"
                 )
 
     def _check_writable(self, op: Kernel | Dma, region: int) -> None:
         if region in self.regions and not self.regions[region].flags.writeable:
-            raise Error(
-                f"{describe(op)} writes to region {region}, which holds constants. The file is damaged"
-            )
-
-
-def describe(op: Kernel | Dma) -> str:
-    return f"the {'DMA' if isinstance(op, Dma) else op.mode.name} at word {op.at}"
+            raise Error(f"{name(op)} writes to region {region}, which holds constants. The file is damaged")
 
 
 def _extent(array: Bytes) -> Extent:
@@ -162,5 +198,5 @@ def _transfer(op: Dma, address: int, dimensions: int) -> View:
     """One side of a DMA. Along a dimension that this side lacks, its bytes simply follow on."""
     length = op.source.length
     row = length + (op.row_skip if dimensions > 1 else 0)
-    plane = length * op.rows + op.plane_skip if dimensions > 2 else row * op.rows
+    plane = row * op.rows + (op.plane_skip if dimensions > 2 else 0)
     return View.dense(address, Shape(op.planes, op.rows, length))._replace(stride_y=plane, stride_x=row)

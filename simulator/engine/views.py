@@ -119,6 +119,8 @@ class View(NamedTuple):
 
     def extents(self) -> list[Extent]:
         """The smallest range of addresses around each patch."""
+        if not self.shape.size:
+            return []
         depth, last_brick = self.shape.depth, (self.bricks - 1) * self.stride_brick
         lowest, highest = min(last_brick, 0), last_brick + (depth - 1) % BRICK_DEPTH * self.stride_c
         if depth > BRICK_DEPTH:
@@ -144,6 +146,18 @@ class View(NamedTuple):
                 return True
             covered += stride * (count - 1)
         return len(self.patches) > 1 and any(overlap([a], [b]) for a, b in combinations(self.extents(), 2))
+
+    def is_solid(self) -> bool:
+        """True only if every byte of the extents belongs to an element."""
+        covered = sum(end - start for start, end in self.extents())
+        return covered == self.shape.size * self.bits // 8 and not self.may_overlap_itself()
+
+    def transposed(self) -> "View":
+        shape = Shape(self.shape.width, self.shape.height, self.shape.depth)
+        patches = tuple(
+            Patch(left, top, right, bottom, address) for top, left, bottom, right, address in self.patches
+        )
+        return self._replace(shape=shape, stride_y=self.stride_x, stride_x=self.stride_y, patches=patches)
 
 
 def overlap(these: Iterable[Extent], those: Sequence[Extent]) -> bool:

@@ -26,7 +26,7 @@ from simulator.engine.kernels.vector import (
 )
 
 GENERAL_LANES = 8
-QUICK_SCALE_BYTES = BRICK * (4 * 4 + 8)
+QUICK_SCALE_BYTES = BRICK * (5 * 4 + 8)
 
 
 class Event(IntFlag):
@@ -132,7 +132,7 @@ def _round_off(value: Word, bits: Word) -> Word:
 
 def _sigmoid(value: Word, knots: Word, fraction_bits: int, zero: int) -> Word:
     """Interpolate between 256 knots of the sigmoid, giving Q0.15. tanh(x) is 2 sigmoid(2x) - 1."""
-    magnitude = abs(value).minimum(255 << fraction_bits).to(32)
+    magnitude = abs(value).clamp(0, 255 << fraction_bits).to(32)
     pair = gather(knots, (magnitude >> fraction_bits) * 2, 32)
     low, high = pair & 0xFFFF, pair.shift_in_zeros(16)
     rise = ((low - 0x8000) << fraction_bits) + (magnitude & (1 << fraction_bits) - 1) * (high - low)
@@ -163,16 +163,18 @@ def for_width(bits: Word, action: Callable[[int], Word]) -> Word:
 def quick_scaler(cpu: Cpu, constants: Word, general: bool) -> Callable[[Value], Word]:
     """Scale a brick of 32-bit lanes, bias and zero point included, with one widening multiplication.
 
-    The upper half of the product has the first 32 bits of the shift for free. Unless `general`, no shift
-    is below 32 and no negative tie rounds away from zero, which saves three of ten instructions.
+    The upper half of the product has the first 32 bits of the shift for free. Unless `general`, no shift is
+    below 32, no negative tie rounds away from zero and the offset holds the zero point: a third less work.
     """
-    multiplier, right, left, negative_below = (
-        load(constants + 4 * BRICK * row, 32, BRICK).split(cpu.lanes) for row in range(4)
+    multiplier, right, left, negative_below, zero_point = (
+        load(constants + 4 * BRICK * row, 32, BRICK).split(cpu.lanes) for row in range(5)
     )
-    offset = load(constants + 4 * BRICK * 4, 64, BRICK).split(cpu.lanes)
+    offset = load(constants + 4 * BRICK * 5, 64, BRICK).split(cpu.lanes)
 
     def scale(part: int, value: Word) -> Word:
-        high = cpu.high_half(value << left[part] if general else value, multiplier[part], offset[part])
-        return ((value < negative_below[part]).to(32) + high if general else high) >> right[part]
+        if not general:
+            return cpu.high_half(value, multiplier[part], offset[part]) >> right[part]
+        high = cpu.high_half(value << left[part], multiplier[part], offset[part])
+        return (high + (value < negative_below[part]).to(32) >> right[part]) + zero_point[part]
 
     return lambda brick: join([scale(*each) for each in enumerate(brick.split(cpu.lanes))])

@@ -39,6 +39,7 @@ class Target(NamedTuple):
 def quick_output(
     cpu: Cpu,
     general: bool,
+    bits: int,
     /,
     *,
     sums: Sums,
@@ -48,15 +49,20 @@ def quick_output(
     maximum: Word,
     flip: Word,
 ) -> None:
-    """32-bit sums to bytes. An unsigned result is computed 128 lower, and its top bit flipped."""
+    """32-bit sums to 8 or 16 bits. An unsigned result is computed as signed, and its top bit flipped."""
     scale = quick_scaler(cpu, scales + sums.brick * QUICK_SCALE_BYTES, general)
     group = 4 * cpu.lanes // BRICK
     channels = target.depth - sums.brick * BRICK
 
+    def narrow(values: Word) -> Word:
+        if bits == 8:
+            return cpu.saturate_to_bytes(values).clamp(minimum, maximum)
+        return values.clamp(minimum, maximum).to(bits)
+
     def write(put: Word) -> None:
         for pixel in loop(sums.pixels, group):
             scaled = [scale(load(sums.address + (pixel + i) * (4 * BRICK), 32, BRICK)) for i in range(group)]
-            results = (cpu.saturate_to_bytes(join(scaled)).clamp(minimum, maximum) ^ flip).split(BRICK)
+            results = (narrow(join(scaled)) ^ flip).split(BRICK)
             for i in reversed(range(group)):  # so that the last pixel overwrites what came of its repeats
                 put(target.at(sums.first + pixel + i, sums.brick), results[i])
 

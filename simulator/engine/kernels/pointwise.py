@@ -24,7 +24,6 @@ from simulator.engine.kernels.routine import Routine, Sums
 from simulator.engine.kernels.vector import (
     Word,
     choose,
-    constant,
     either,
     load,
     loop,
@@ -168,6 +167,14 @@ def translate(cpu: Cpu, /, *, counts: Loops, source: Walk, target: Walk, table: 
 
 
 @Routine
+def translate_strided(*, counts: Loops, source: Walk, target: Walk, table: Word, flip: Word) -> None:
+    for start, end in _runs(counts, source, target):
+        for i in loop(counts.run):
+            index = (load(start + i * source.strides.run, 8) ^ flip).to(64, signed=False)
+            store(end + i * target.strides.run, load(table + index, 8))
+
+
+@Routine
 def quick_elementwise(
     cpu: Cpu,
     operation: Operation,
@@ -185,10 +192,11 @@ def quick_elementwise(
     gain_b: Word,
     operand_scale: Word,
     result_scale: Word,
+    zero_point: Word,
     minimum: Word,
     maximum: Word,
 ) -> None:
-    """Binary arithmetic in 32-bit lanes. An operand's runs are dense, or repeat one element."""
+    """Arithmetic in 32-bit lanes. An operand's runs are dense, or repeat one element."""
     scale_result = quick_scaler(cpu, result_scale, general=True)
     scale_operand = quick_scaler(cpu, operand_scale, general=True)
     operations: dict[Operation, Callable[[Word, Word], Word]] = {
@@ -197,6 +205,7 @@ def quick_elementwise(
         Operation.SCALED_SUM: lambda x, y: scale_operand(x) * gain_a + y * gain_b,
         Operation.MIN: lambda x, y: x.minimum(y),
         Operation.MAX: lambda x, y: x.maximum(y),
+        Operation.LRELU: lambda x, _: x,
     }
 
     def read(start: Word, first: Word, walk: Walk, reading: Reading) -> Word:
@@ -209,7 +218,10 @@ def quick_elementwise(
 
     def computed(start_a: Word, start_b: Word, first: Word) -> Word:
         value = operations[operation](read(start_a, first, a, reading_a), read(start_b, first, b, reading_b))
-        return scale_result(value).clamp(minimum, maximum).to(target_bits)
+        scaled = scale_result(value)
+        if operation is Operation.LRELU:
+            scaled = (value < 0).where(scaled, value + zero_point)
+        return scaled.clamp(minimum, maximum).to(target_bits)
 
     for start_a, start_b, end in _runs(counts, a, b, target):
         _map_run(cpu, end, counts.run, BRICK, partial(computed, start_a, start_b))

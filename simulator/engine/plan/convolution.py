@@ -1,12 +1,14 @@
 """Steps for CONV and DEPTHWISE."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simulator.config.description import Shape
 from simulator.engine.kernels import windows
 from simulator.engine.kernels.cpus import BRICK, Cpu, Tile
 from simulator.engine.kernels.routine import Step
@@ -17,7 +19,7 @@ from simulator.engine.plan.outputs import Totals
 from simulator.engine.plan.staging import Form
 from simulator.engine.plan.workspace import Workspace
 from simulator.engine.views import View, value_range
-from simulator.isa.ops import Kernel, Mode, Window
+from simulator.isa.ops import Kernel, Mode, Padding, Window
 
 
 class Panels(NamedTuple):
@@ -30,6 +32,10 @@ class Panels(NamedTuple):
 
 def plan(op: Kernel, source: View, target: View, filters: Filters, space: Workspace) -> list[Step]:
     cpu, depthwise = space.cpu, op.mode is Mode.DEPTHWISE
+    if (
+        depthwise and op.window.width == op.ofm.shape.width == 1
+    ):  # its routine takes taps along a row together
+        op, source, target = _transposed(op), source.transposed(), target.transposed()
     key = op.ifm.bits, op.ifm.signed, op.ifm.zero_point, op.ofm_scale, cpu.lowest_byte
     bits, origin, totals = filters.derived(key, lambda: _arithmetic(op, filters, cpu))
     ending = outputs.ending(
@@ -43,12 +49,7 @@ def plan(op: Kernel, source: View, target: View, filters: Filters, space: Worksp
         strides = band.staged.stride_y, band.staged.stride_x, band.staged.stride_brick
         taps = (_depthwise_taps if depthwise else _taps)(op.window, source.shape.depth, packing, *strides)
         reading = band.source(op, taps, len(taps) // 2 if depthwise and bits == 16 else len(taps))
-        split = (
-            [Panels(cpu.depthwise_tile, 0, target.bricks)]
-            if depthwise
-            else _split(cpu, reading.pixel_count, target.bricks)
-        )
-        for tile, first_brick, panels in split:
+        for tile, first_brick, panels in _split(cpu, depthwise, reading.pixel_count, target.bricks):
             # One pixel uses each weight once, so their size sets the pace.
             weight_bits = 8 if tile.pixels == 1 and filters.fit_bytes else bits
             weights = filters.panels(packing, weight_bits, first_brick, tile.bricks, panels)
@@ -63,6 +64,14 @@ def plan(op: Kernel, source: View, target: View, filters: Filters, space: Worksp
                 )
             )
     return steps + ending.afterwards
+
+
+def _transposed(op: Kernel) -> Kernel:
+    """The window and shapes with rows for columns. A column of weights is in the order of a row already."""
+    w, (height, width, depth) = op.window, op.ofm.shape
+    padding = Padding(w.padding.left, w.padding.top, w.padding.right, w.padding.bottom)
+    window = Window(w.width, w.height, w.stride_x, w.stride_y, w.dilation_x, w.dilation_y, padding, w.upscale)
+    return replace(op, window=window, ofm=replace(op.ofm, shape=Shape(width, height, depth)))
 
 
 def _arithmetic(op: Kernel, filters: Filters, cpu: Cpu) -> tuple[int, int, Totals]:
@@ -125,7 +134,10 @@ def _depthwise_taps(
 
 
 @lru_cache(maxsize=1024)
-def _split(cpu: Cpu, pixels: int, bricks: int) -> list[Panels]:
+def _split(cpu: Cpu, depthwise: bool, pixels: int, bricks: int) -> list[Panels]:
+    if depthwise:
+        return [Panels(cpu.depthwise_tile if pixels > 1 else Tile(1, 1), 0, bricks)]
+
     def cost(tile: Tile) -> float:
         """Issue slots for a step of one brick. Few accumulators wait for each other."""
         registers = tile.bricks * BRICK // cpu.lanes

@@ -7,7 +7,7 @@ from simulator.engine.kernels.cpus import BRICK, Cpu
 from simulator.engine.kernels.pointwise import Reading
 from simulator.engine.kernels.routine import Step
 from simulator.engine.kernels.vector import Word
-from simulator.engine.views import Nest, View, nests
+from simulator.engine.views import Axis, Nest, View, nests
 
 _SHORTEST_VECTOR_RUN = 4
 _SHORTEST_LIBRARY_COPY = 512  # bytes
@@ -24,11 +24,15 @@ def suits_vectors(nest: Nest) -> bool:
     return _SHORTEST_VECTOR_RUN * nest.axes[-1].length >= min(nest.longest.length, BRICK)
 
 
+def run_of(nest: Nest) -> Axis:
+    return nest.axes[-1] if suits_vectors(nest) else nest.longest
+
+
 def copy(cpu: Cpu, source: View, target: View, origin: int = 0) -> Iterator[Step]:
-    """Store `value - origin`, in elements at least as wide. The views must not overlap, unless they are equal."""
+    """Store `value - origin`, in elements at least as wide. The views must be equal or not overlap."""
     size, how = source.bits // 8, reading(source, origin)
     for nest in nests(target, source):
-        run = nest.axes[-1] if suits_vectors(nest) else nest.longest
+        run = run_of(nest)
         counts, (to, start) = nest.running_along(run)
         if run is not nest.axes[-1]:
             routine = pointwise.convert_strided(source.bits, target.bits)
@@ -44,7 +48,7 @@ def copy(cpu: Cpu, source: View, target: View, origin: int = 0) -> Iterator[Step
 def translate(cpu: Cpu, source: View, target: View, table: Word) -> Iterator[Step]:
     """Replace bytes through a table that starts at the lowest value."""
     for nest in nests(target, source):
-        counts, (to, start) = nest.running_along(nest.axes[-1])
-        yield pointwise.translate(cpu)(
-            counts=counts, source=start, target=to, table=table, flip=128 * source.signed
-        )
+        run = run_of(nest)
+        counts, (to, start) = nest.running_along(run)
+        routine = pointwise.translate(cpu) if run is nest.axes[-1] else pointwise.translate_strided()
+        yield routine(counts=counts, source=start, target=to, table=table, flip=128 * source.signed)

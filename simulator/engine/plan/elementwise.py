@@ -32,7 +32,14 @@ _OPERATIONS = {
     Mode.AVERAGE_POOL: Operation.IDENTITY,
 }
 _SCALED = {Mode.MUL, Mode.ADD, Mode.SUB, Mode.LRELU, Mode.ABS, Mode.AVERAGE_POOL}
-_QUICK = {Operation.MUL, Operation.WEIGHTED_SUM, Operation.SCALED_SUM, Operation.MIN, Operation.MAX}
+_QUICK = {
+    Operation.MUL,
+    Operation.WEIGHTED_SUM,
+    Operation.SCALED_SUM,
+    Operation.MIN,
+    Operation.MAX,
+    Operation.LRELU,
+}
 _HEADROOM = {8: 20, 16: 15}  # how far ADD and SUB shift their operands left
 _SMALLEST_SPECIALISED = 64  # elements; fewer are not worth preparing, or compiling, for
 _ZERO = allocate(4)
@@ -82,10 +89,8 @@ def plan(op: Kernel, sources: tuple[View, ...], target: View, space: Workspace) 
         steps = _as_copy(op, formula, scale, target, space)
         if not steps and target.shape.size >= _SMALLEST_SPECIALISED:
             steps = _as_table(op, sources, target, space) or _quick(op, formula, scale, target, space)
-        if steps and op.activation.function is Function.TABLE:
-            steps += copies.translate(space.cpu, target, target, scaling.table_address(op, space))
         if steps:
-            return steps
+            return steps + scaling.look_up_afterwards(op, target, space)
     return _general(op, formula, scale, target, space)
 
 
@@ -143,9 +148,7 @@ def _general(
     output = scaling.output_stage(op, space, scale.exceeds_64_bits)
     steps = []
     for nest in nests(target, a.view, b.view):
-        counts, (to, *walks) = nest.running_along(
-            nest.axes[-1] if copies.suits_vectors(nest) else nest.longest
-        )
+        counts, (to, *walks) = nest.running_along(copies.run_of(nest))
         steps.append(
             pointwise.general_elementwise(space.cpu)(
                 counts=counts, a=walks[0], b=walks[1], target=to, bits=op.ifm.bits,
@@ -172,13 +175,16 @@ def _as_table(op: Kernel, sources: tuple[View, ...], target: View, space: Worksp
     if len(sources) > 1 or op.ifm.bits != 8 or op.ofm.bits != 8:
         return []
     shape, table = Shape(1, 1, 256), allocate(256)
-    table[:] = np.arange(256) + value_range(8, op.ifm.signed)[0]
+    lowest, _ = value_range(8, op.ifm.signed)
+    table[:] = np.arange(256) + lowest
     sample = replace(
         op, ofm=replace(op.ofm, shape=shape), activation=replace(op.activation, function=Function.NONE)
     )
     formula = _formula(sample, (View.dense(address_of(table), shape, 8, op.ifm.signed),))
     scale = Requantisation(*formula.bounds(op), 0, *_result_scale(op), op.rounding)
     Table(_general(sample, formula, scale, View.dense(address_of(table), shape), space)).run()
+    if (np.diff(table) == 1).all():  # as when a pool divides by one in its usual, inexact way
+        return list(copies.copy(space.cpu, sources[0], target, lowest - int(table[0])))
     return list(copies.translate(space.cpu, sources[0], target, table))
 
 
@@ -200,7 +206,7 @@ def _quick(op: Kernel, formula: Formula, scale: Requantisation, target: View, sp
             pointwise.quick_elementwise(space.cpu, operation, op.ifm.bits, target.bits)(
                 counts=counts, a=walks[0], b=walks[1], target=to, reading_a=a.reading, reading_b=b.reading,
                 gain_a=gain_a, gain_b=gain_b, operand_scale=operand.constants, result_scale=result.constants,
-                minimum=minimum, maximum=maximum,
+                zero_point=op.ofm.zero_point, minimum=minimum, maximum=maximum,
             )
         )  # fmt: skip
     return steps

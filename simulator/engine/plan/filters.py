@@ -27,27 +27,20 @@ class Packing(NamedTuple):
 class Filters:
     """What an operation's streams hold. Stripes share it, and so do engines that run the same stream."""
 
-    def __init__(self, weights: NDArray[Any], bias: Any, multiplier: Any, shift: Any) -> None:
-        self.fit_bytes = bool(weights.min(initial=0) >= -128 and weights.max(initial=0) <= 127)
-        self.weights = weights.astype(np.int8) if self.fit_bytes else weights  # [channel, tap and input]
+    def __init__(self, op: Kernel, streams: Sequence[Bytes], npu: Npu) -> None:
+        cores, channels = len(op.weights), op.ofm.shape.depth
+        self.bias, self.multiplier, self.shift = decode_scales(op, streams[cores:])
+        weights = decode_weights(op, streams[:cores], npu) if cores else np.zeros((channels, 1), np.int16)
+        weights = weights.reshape(channels, -1)  # [channel, tap and input]
+        self.fit_bytes = bool(weights.min() >= -128 and weights.max() <= 127)
+        self.weights: NDArray[Any] = weights.astype(np.int8) if self.fit_bytes else weights
         self.total = weights.sum(axis=1, dtype=np.int64)
         self.positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
-        self.bias, self.multiplier, self.shift = bias, multiplier, shift
         self._derived: dict[Hashable, Any] = {}
-
-    @classmethod
-    def decode(cls, parts: Sequence[tuple[Kernel, Sequence[Bytes]]], npu: Npu) -> "Filters":
-        """From the streams of one operation, or of several that make consecutive channels."""
-        columns = []
-        for op, streams in parts:
-            cores, channels = len(op.weights), op.ofm.shape.depth
-            weights = decode_weights(op, streams[:cores], npu) if cores else np.zeros((channels, 0), np.int16)
-            columns.append((weights.reshape(channels, -1), *decode_scales(op, streams[cores:])))
-        return cls(*map(np.concatenate, zip(*columns, strict=True)))
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._derived:
-            self._derived[key] = make()
+            self._derived.setdefault(key, make())
         found: T = self._derived[key]
         return found
 

@@ -1,6 +1,8 @@
-"""The steps of one job."""
+"""The steps of jobs."""
 
-from simulator.engine.kernels.routine import Step
+from collections.abc import Iterable
+
+from simulator.engine.kernels.routine import Step, Table
 from simulator.engine.memory import Job
 from simulator.engine.plan import convolution, copies, elementwise, pooling
 from simulator.engine.plan.filters import Filters
@@ -9,7 +11,18 @@ from simulator.engine.views import View, overlap
 from simulator.isa.ops import Dma
 
 
-def plan(job: Job, filters: Filters | None, space: Workspace) -> list[Step]:
+def table(jobs: Iterable[tuple[Job, Filters | None]], space: Workspace) -> Table:
+    """Jobs that run one after the other, with nothing between them."""
+    steps: list[Step] = []
+    space.inputs.forget()
+    for job, filters in jobs:
+        steps += _plan(job, filters, space)
+        if overlap(space.inputs.copied_from, job.target.extents()):
+            space.inputs.forget()
+    return Table(steps)
+
+
+def _plan(job: Job, filters: Filters | None, space: Workspace) -> list[Step]:
     """Whatever overlaps, the job reads all of its input before it writes any output."""
     target = job.target
     if not target.shape.size:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.engine.kernels import output
+from simulator.engine.kernels.cpus import Cpu
 from simulator.engine.kernels.routine import Step
-from simulator.engine.plan import copies, scaling, staging
+from simulator.engine.plan import scaling, staging
 from simulator.engine.plan.scaling import Numbers, Requantisation
 from simulator.engine.plan.workspace import Workspace
 from simulator.engine.views import View
-from simulator.isa.ops import Function, Kernel
+from simulator.isa.ops import Kernel
 
 Memo = Callable[[Hashable, Callable[[], Any]], Any]
 
@@ -40,29 +41,9 @@ def ending(
     place = output.Target(
         target.address, staging.pixel_offsets(target), target.stride_brick, target.shape.depth
     )
-    minimum, maximum = scaling.clamp_range(op)
-    if (
-        space.shortcuts
-        and scaling.only_clamps(op)
-        and op.ofm.bits == 8
-        and totals.bits == 32
-        and divisors is None
-    ):
-        flip, rectified = 0 if op.ofm.signed else 128, minimum >= op.ofm.zero_point
-        key = "quick", op.rounding, op.ofm.zero_point - flip, rectified, op.accumulator_bits
-        if scales := memo(key, lambda: _quick_scales(op, totals, op.ofm.zero_point - flip, rectified)):
-            step = output.quick_output(space.cpu, scales.general)(
-                target=place,
-                scales=scales.constants,
-                minimum=minimum - flip,
-                maximum=maximum - flip,
-                flip=flip,
-            )
-            if op.activation.function is not Function.TABLE:
-                return Ending(step, [])
-            return Ending(
-                step, list(copies.translate(space.cpu, target, target, scaling.table_address(op, space)))
-            )
+    may_be_quick = space.shortcuts and scaling.only_clamps(op) and totals.bits == 32 and divisors is None
+    if may_be_quick and (step := _quick(op, totals, place, space.cpu, memo)):
+        return Ending(step, scaling.look_up_afterwards(op, target, space))
     channels, exceeds_64_bits = memo(
         ("general", op.rounding, op.accumulator_bits), lambda: _channels(op, totals)
     )
@@ -74,6 +55,17 @@ def ending(
         output=scaling.output_stage(op, space, exceeds_64_bits),
     )
     return Ending(step, [])
+
+
+def _quick(op: Kernel, totals: Totals, place: output.Target, cpu: Cpu, memo: Memo) -> Step | None:
+    minimum, maximum = scaling.clamp_range(op)
+    flip, rectified = 0 if op.ofm.signed else 1 << op.ofm.bits - 1, minimum >= op.ofm.zero_point
+    key = "quick", op.rounding, op.ofm.zero_point - flip, rectified, op.accumulator_bits
+    if (scales := memo(key, lambda: _quick_scales(op, totals, op.ofm.zero_point - flip, rectified))) is None:
+        return None
+    return output.quick_output(cpu, scales.general, op.ofm.bits)(
+        target=place, scales=scales.constants, minimum=minimum - flip, maximum=maximum - flip, flip=flip
+    )
 
 
 def _may_overflow(op: Kernel, totals: Totals) -> bool:

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from simulator.engine.kernels.arithmetic import Curve, Output, Scaling
 from simulator.engine.kernels.cpus import BRICK
-from simulator.engine.kernels.routine import address_of
+from simulator.engine.kernels.routine import Step, address_of
 from simulator.engine.memory import allocate
+from simulator.engine.plan import copies
 from simulator.engine.plan.workspace import Workspace
-from simulator.engine.views import value_range
+from simulator.engine.views import View, value_range
 from simulator.isa.ops import Clip, Function, Kernel, Mode, Rounding
 from simulator.isa.shram import TABLE_SLOT_BYTES
 
@@ -54,7 +55,7 @@ class QuickScales(NamedTuple):
 
 
 def quick_scales(
-    scale: Requantisation, zero_point: int, rectified: bool, channels: int
+    scale: Requantisation, zero_point: int, rectified: bool, channels: int, general: bool = False
 ) -> QuickScales | None:
     """Constants for the quick form, if it is exact. If `rectified`, negative results are clamped away."""
     if scale.rounding is Rounding.TRUNCATE or np.any(scale.multiplier >= 2**31):
@@ -69,26 +70,25 @@ def quick_scales(
     left = np.where(ties_away, 1, np.maximum(32 - shift, 0))
 
     growth = 2.0**left
-    largest = scale.largest_product * ~vanishes * 2.0**spare + (abs(zero_point) + 1) * 2.0**shift + 2**32
-    fits = (
-        (scale.low * growth >= -(2**31))
-        & (scale.high * growth < 2**31)
-        & (largest * growth < _SAFELY_63_BITS)
-    )
-    if not fits.all() or left.max() > 31:
+    largest = scale.largest_product * ~vanishes * 2.0**spare + 2.0 ** (shift - 1) + 2**32
+    zero_weight = (abs(zero_point) + 1) * 2.0**shift
+    fits = largest * growth + 2.0**49 < _SAFELY_63_BITS  # with room to add a zero point to the upper half
+    if not (fits & (scale.low * growth >= -(2**31)) & (scale.high * growth < 2**31)).all() or left.max() > 31:
         return None
-    offset = (
-        scale.bias * multiplier + (1 << shift >> 1) + (twice.astype(np.int64) << 30) + (zero_point << shift)
-    )
+    general = general or bool(left.any() or (largest + zero_weight >= _SAFELY_63_BITS).any())
+    offset = scale.bias * multiplier + (1 << shift >> 1) + (twice.astype(np.int64) << 30)
     negative_below = np.where(ties_away, np.clip(-scale.bias, -(2**31), 2**31 - 1), -(2**31))
-    fields = [multiplier, shift + left - 32, left, negative_below]
-    return QuickScales(_quick_constants(fields, offset << left, channels), general=bool(left.any()))
+    fields = [multiplier, shift + left - 32, left, negative_below, zero_point]
+    offset = offset << left if general else offset + (zero_point << shift)
+    return QuickScales(_quick_constants(fields, offset, channels), general)
 
 
 @lru_cache(maxsize=4096)
 def uniform_quick_scales(scale: Requantisation, zero_point: int) -> QuickScales | None:
     """For one scale that serves all channels."""
-    return quick_scales(scale._replace(multiplier=np.full(1, scale.multiplier)), zero_point, False, BRICK)
+    return quick_scales(
+        scale._replace(multiplier=np.full(1, scale.multiplier)), zero_point, False, BRICK, general=True
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -107,7 +107,7 @@ def quick_operand_scales(low: int, high: int, scale: Scaling) -> QuickScales | N
         return None
     if low << left < -(2**31) or high << left >= 2**31 or offset << left >= 2**62:
         return None
-    fields = multiplier, shift + left - 32, left, 0 if gap else -(2**31)
+    fields = multiplier, shift + left - 32, left, 0 if gap else -(2**31), 0
     return QuickScales(_quick_constants([*fields], offset << left, BRICK), general=True)
 
 
@@ -144,7 +144,14 @@ def only_clamps(op: Kernel) -> bool:
     return has_simple_function and op.ofm.bits < 32 and clipped_type(op) == (op.ofm.bits, op.ofm.signed)
 
 
-def table_address(op: Kernel, space: Workspace) -> int:
+def look_up_afterwards(op: Kernel, target: View, space: Workspace) -> list[Step]:
+    """What is left to do for an operation that `only_clamps`, once it has."""
+    if op.activation.function is not Function.TABLE:
+        return []
+    return list(copies.translate(space.cpu, target, target, _table_address(op, space)))
+
+
+def _table_address(op: Kernel, space: Workspace) -> int:
     return space.tables + op.activation.table * TABLE_SLOT_BYTES
 
 
@@ -165,7 +172,7 @@ def output_stage(op: Kernel, space: Workspace, exceeds_64_bits: bool) -> Output:
 def _curve(op: Kernel, space: Workspace) -> tuple[Curve, int, int]:
     function, (bits, signed) = op.activation.function, clipped_type(op)
     if function is Function.TABLE:
-        table = table_address(op, space)
+        table = _table_address(op, space)
         if bits == 8:
             return Curve.TABLE, table + 128 * signed * op.ofm.element_bytes, 0
         return Curve.INTERPOLATE, table + 256 * 4 * signed, 7 if op.ofm.bits < 32 else 0
@@ -175,8 +182,8 @@ def _curve(op: Kernel, space: Workspace) -> tuple[Curve, int, int]:
         return Curve.SIGMOID, address_of(_sigmoid_knots()), 7 if bits == 8 else 0
     if bits < 32:
         return Curve.CLAMP, 0, 0
-    is_unshifted_product = op.mode is Mode.MUL and not (op.ofm_scale and op.ofm_scale.shift)
-    return Curve.WRAP_32 if op.mode is Mode.SHL or is_unshifted_product else Curve.SATURATE_32, 0, 0
+    # Softmax, as Vela's older core compiles it, equals TFLite only if doubling 2**30 saturates.
+    return Curve.WRAP_32 if op.mode is Mode.SHL else Curve.SATURATE_32, 0, 0
 
 
 @cache

@@ -68,15 +68,22 @@ def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Ba
     row_bytes = columns * depth * form.bits // 8
     most_rows = max(_BAND_BYTES // row_bytes, 4 * window.height) // window.stride_y + 1
     rows_each = -(-height // -(-height // most_rows))
+    read = source.extents()
     source = source._replace(shape=source.shape._replace(depth=depth))
     for first in range(0, height, rows_each):
         rows = min(rows_each, height - first)
         shape = Shape((rows - 1) * window.stride_y + window.height, columns, depth)
         size = shape.height * row_bytes
         staged = View.dense(space.inputs.take(size), shape, form.bits, by_brick=form.by_brick)
-        steps = [_fill(staged.address, size, form, space)] if has_gaps else []
-        for part, place in _placements(op, source, staged, first * window.stride_y):
-            steps += copies.copy(space.cpu, part, place, form.origin)
+        steps: list[Step] = []
+        content = source, op.ifm.shape.depth, form, window, op.ofm.shape.height, first, shape
+        if (
+            not space.shortcuts or content != space.inputs.holds
+        ):  # else it is a layer's next slice of channels
+            steps += [_fill(staged.address, size, form, space)] if has_gaps else []
+            for part, place in _placements(op, source, staged, first * window.stride_y):
+                steps += copies.copy(space.cpu, part, place, form.origin)
+            space.inputs.holds, space.inputs.copied_from = content, read
         yield Band(steps, staged, first, rows)
 
 

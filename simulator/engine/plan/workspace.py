@@ -1,9 +1,12 @@
 """What planning needs besides the operation: the CPU, scratch memory, and somewhere to leave notes."""
 
+from collections.abc import Hashable
+
 from simulator import limits
 from simulator.engine.kernels.cpus import Cpu
 from simulator.engine.kernels.routine import address_of
 from simulator.engine.memory import Bytes, allocate
+from simulator.engine.views import Extent
 
 _FIRST_SCRATCH_BYTES = 1 << 18
 
@@ -14,6 +17,11 @@ class Scratch:
     def __init__(self) -> None:
         self._buffers: list[Bytes] = []  # steps that are already planned still use the outgrown ones
         self._address = self._size = 0
+        self.forget()
+
+    def forget(self) -> None:
+        self.holds: Hashable = None  # once the steps planned so far have run
+        self.copied_from: list[Extent] = []
 
     def take(self, size: int) -> int:
         if size > self._size:
@@ -28,6 +36,6 @@ class Workspace:
     def __init__(self, cpu: Cpu, tables: int, shortcuts: bool) -> None:
         self.cpu = cpu
         self.tables = tables  # the address of the first
-        self.shortcuts = shortcuts  # without them, every operation takes the general routines
+        self.shortcuts = shortcuts
         self.inputs, self.results = Scratch(), Scratch()
         self.events = allocate(1, "i8")

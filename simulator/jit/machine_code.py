@@ -105,14 +105,8 @@ def _kind(argument: Any) -> Hashable:
     if not isinstance(argument, np.ndarray):
         return np.asarray(argument).dtype
     flags = argument.flags
-    return (
-        argument.dtype,
-        argument.ndim,
-        flags.c_contiguous,
-        flags.f_contiguous,
-        flags.aligned,
-        flags.writeable,
-    )
+    layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "any"
+    return argument.dtype, argument.ndim, layout, flags.aligned, flags.writeable
 
 
 def _c_types(argument: Any) -> list[Any]:

@@ -1,0 +1,29 @@
+"""A value for every address, kept as runs."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+
+class Ranges:
+    """Every address starts out with None. Neighbouring runs always differ."""
+
+    def __init__(self) -> None:
+        self._starts = [-1]
+        self._values: list[int | None] = [None]
+
+    def assign(self, start: int, end: int, value: int | None) -> None:
+        first, last = bisect_left(self._starts, start), bisect_right(self._starts, end)
+        before, after = self._values[first - 1], self._values[last - 1]
+        runs = [(start, value)] * (before != value) + [(end, after)] * (after != value)
+        if start < end:
+            self._starts[first:last], self._values[first:last] = (
+                [at for at, _ in runs],
+                [held for _, held in runs],
+            )
+
+    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, int | None]]:
+        index = bisect_right(self._starts, start)
+        while start < end:
+            stop = min(self._starts[index], end) if index < len(self._starts) else end
+            yield start, stop, self._values[index - 1]
+            start, index = stop, index + 1
