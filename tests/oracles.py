@@ -1,13 +1,13 @@
 """The outside world that tests and benchmarks compare with: shared files, TFLM, LiteRT and Vela."""
 
 import hashlib
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from tests import vela_server
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 PRESETS = ("u55-32", "u55-64", "u55-128", "u55-256", "u65-256", "u65-512")
@@ -98,10 +98,10 @@ def vela(model, preset="u55-128", *options, suffix=".tflite"):
         with tempfile.TemporaryDirectory(dir=VELA_CACHE) as folder:
             source = Path(folder, key + suffix)
             source.write_bytes(content)
-            command = [sys.executable, "-m", "ethosu.vela", source, f"--output-dir={folder}", *flags]
-            result = subprocess.run(command, capture_output=True, text=True, check=False)
+            log = Path(folder, "log")
+            status = vela_server.run([str(source), f"--output-dir={folder}", *flags], log)
             made = [path for path in Path(folder).glob("*_vela*") if path.suffix in (".tflite", ".npz")]
-            if result.returncode or not made:
-                raise RuntimeError(f"Vela failed: {result.stdout[-2000:]}{result.stderr[-2000:]}")
+            if status or not made:
+                raise RuntimeError(f"Vela failed: {log.read_text(errors='replace')[-4000:]}")
             kept = [made[0].replace(VELA_CACHE / f"{key}_vela{made[0].suffix}")]
     return kept[0]

@@ -50,7 +50,7 @@ class Engine:
         self._bind(regions)
 
     def clone(self, regions: Mapping[int, Bytes]) -> "Engine":
-        """The same stream on other memory, for another thread. Equal constants share their prepared weights."""
+        """The same stream on other memory, for another thread. Equal constants share prepared weights."""
         other = copy(self)
         constants = regions.get(CONSTANTS_REGION, ())
         if constants is not self._constants and not np.array_equal(constants, self._constants):

@@ -180,8 +180,8 @@ class Memory:
             if start < low or end > high:
                 place = "SHRAM" if region is None else f"region {region}"
                 raise Error(
-                    f"{name(op)} has its {role} at bytes {start - low:,} to {end - 1 - low:,}, outside {place}, "
-                    f"which has {high - low:,}. The file is damaged, or the region is too small for it"
+                    f"{name(op)} has its {role} at bytes {start - low:,} to {end - 1 - low:,}, outside "
+                    f"{place}, which has {high - low:,}. The file is damaged, or the region is too small"
                 )
 
     def _check_writable(self, op: Kernel | Dma, region: int) -> None:

@@ -48,7 +48,7 @@ class Native:
 
 
 def native(name: str, source: Path, define: Callable[[], Callable[..., Any]], *examples: Any) -> Native:
-    """The function that `define` makes, for arguments like `examples`. `name` and `source` decide its code."""
+    """What `define` makes, for arguments like `examples`. `name` and `source` decide its code."""
     key = fingerprint(source), [str(_kind(example)) for example in examples]
     return Native(kept(name, key, lambda: _compile(define(), examples)), examples)
 
