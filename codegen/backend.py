@@ -12,9 +12,11 @@ from codegen.schedule.plan import Plan, allocate
 from codegen.schedule.search import Progress, Search
 from codegen.schedule.steps import Network, Sources, Stage, network_of
 from codegen.scheduled import Load, ScheduledOp
+from simulator import timing
 from simulator.config.description import Config
 from simulator.errors import CheckFailed
 from simulator.isa import payload
+from simulator.isa.decoder import decode
 from simulator.isa.encoder import encode
 from simulator.isa.ops import ARENA_REGION, CACHE_REGION
 
@@ -66,17 +68,24 @@ def pareto(module: Module, config: Config, progress: Progress | None = None) -> 
     search = Search(network, config, config.npu, progress or _quietly)
     fastest = _best(search, "speed", config.port(config.placement.cache).size)
     least = 0 if search.has_cache else search.leanest.sram
-    points = [Trade(fastest.sram, fastest.cycles), Trade(least, search.smallest().cycles, "size")]
+    points = [Trade(fastest.sram, _as_encoded(fastest)), Trade(least, _as_encoded(search.smallest()), "size")]
     start = max(least, fastest.sram // 64, 1)
     for index in range(1, _PARETO_POINTS - 1):
         budget = int(start * (fastest.sram / start) ** (index / (_PARETO_POINTS - 1)))
         if found := search.within(budget):
-            points.append(Trade(found.sram, found.cycles, budget=budget))
+            points.append(Trade(found.sram, _as_encoded(found), budget=budget))
     front: list[Trade] = []
     for point in sorted(points, key=lambda point: (point.sram, point.cycles)):
         if not front or point.cycles < front[-1].cycles:
             front.append(point)
     return front
+
+
+def _as_encoded(finalist: Finalist) -> int:
+    """The cycles of the file. Fetching commands takes time, and the search only guesses their lengths."""
+    npu, config = finalist.costs.npu, finalist.costs.config
+    streams = (decode(encode(code.ops, npu), npu) for code in finalist.code.values())
+    return sum(timing.run(ops, config).cycles for ops in streams)
 
 
 def _quietly(message: str) -> None:

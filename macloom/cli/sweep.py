@@ -185,9 +185,11 @@ def _show(table: Sequence["Row"], axes: "Axes") -> None:
             f"These are {len(shown):,} points of the front; the CSV has all {len(timed):,} that were timed."
         )
     refused = [row for row in table if row["status"] != "ok"]
-    for row in refused[:_SHOWN_REASONS]:
-        where = " ".join([row["model"], *(f"{key}={row[key]}" for key in axes)])
-        output.say(f"{row['status']}: {where}: {row['reason']}")
-    if len(refused) > _SHOWN_REASONS:
-        output.say(f"and {len(refused) - _SHOWN_REASONS:,} more, whose reasons are in the CSV")
+    reasons = Counter(row["reason"] for row in refused)
+    for reason, count in reasons.most_common(_SHOWN_REASONS):
+        first = next(row for row in refused if row["reason"] == reason)
+        where = " ".join([first["model"], *(f"{key}={first[key]}" for key in axes)])
+        output.say(f"{first['status']}: {where}{f' and {count - 1:,} more' if count > 1 else ''}: {reason}")
+    if len(reasons) > _SHOWN_REASONS:
+        output.say(f"and {output.count(len(reasons) - _SHOWN_REASONS, 'other reason')}, in the CSV")
     output.say()

@@ -40,7 +40,11 @@ def interpret(runtime: str, module: Module, samples: Sequence[Sequence[Array]]) 
 
 
 def vela(
-    model: bytes, config: Config, optimise: str = "speed", sram: int | None = None, options: Sequence[str] = ()
+    model: bytes,
+    config: Config,
+    optimise: str = "speed",
+    sram: int | None = None,
+    options: Sequence[str] = (),
 ) -> bytes:
     is_u55 = config.name.startswith("u55")
     flags = [

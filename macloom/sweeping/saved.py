@@ -116,7 +116,7 @@ def _records(content: bytes, path: Path) -> Iterator[dict[str, str]]:
         )
     except csv.Error as error:
         raise Error(f"{path} is damaged ({error}); move it, or choose another file with -o") from None
-    names = [name.strip().lower() for name in lines[0]]
+    names = ["_".join(name.lower().split()) for name in lines[0]]
     for line in lines[1:]:
         cells = {name: spreadsheet.original(cell.strip()) for name, cell in zip(names, line, strict=False)}
         is_torn = line is lines[-1] and not text.endswith("\n") and len(cells.get("key", "")) < _KEY_LENGTH

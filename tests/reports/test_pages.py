@@ -100,8 +100,8 @@ def test_hostile_names_stay_text(view, browser):
         False,
     ]
     view("sweep --vary axi1.read_latency=8,</script><img> -j 1", name)
-    assert browser.texts("#rows td:nth-child(1)") == [name, name]
-    assert browser.texts("#rows td:nth-child(2)") == ["8", "</script><img>"]
+    assert browser.texts("td:nth-child(1)") == [name, name]
+    assert browser.texts("td:nth-child(2)") == ["8", "</script><img>"]
 
 
 def test_a_cache_has_a_map_of_its_own_and_no_npu_has_no_timeline(view, browser):
@@ -117,7 +117,8 @@ def test_the_sweeps_front_follows_the_chosen_axes(view, browser):
     rows = view(
         "sweep small.tflite --vary config=u55-32,u55-128,cortex-m55 axi1.bytes_per_cycle=0.05,0.1,0.2 -j 1"
     )["rows"]
-    assert (len(browser.texts("#rows tbody tr")), len(browser.texts("#plot circle"))) == (len(rows), 6)
+    assert len(browser.texts("#rows tbody tr")) == len(browser.texts("#plot circle")) == 6
+    assert browser.texts("#refused .prose") == [row["reason"] for row in rows[6:]]
     assert len(browser.texts("circle.best")) == 2  # each NPU with the fastest flash
     browser.choose("#across", "axi1.bytes_per_cycle")
     browser.choose("#plot select:last-child", "logarithmic")

@@ -67,7 +67,15 @@ if (plotted.length) {
       chooser("Scale", ["linear", "logarithmic"], (index) => choose({ logarithmic: index > 0 }))),
     holder, legend(series.map(([name], index) => [name, colourOf(index)]).filter(([name]) => name))));
 }
-main.append(
-  card("rows", heading("Every point", "Click a heading to sort."),
-    sortableTable(data.columns.map(({ key, title, better }) => ({ title, numeric: better, prose: key === "reason", value: (row) => row[key] })), data.rows)),
-  quiet("Note: cycles come from macloom's timing model, not from a board, and host operators are not timed."));
+const tabled = ({ key, title, better }) => ({ title, numeric: better, value: (row) => row[key] });
+const refused = data.rows.filter((row) => row.cycles == null);
+if (plotted.length) {
+  const columns = data.columns.filter((column) => column.key !== "reason").map(tabled);
+  main.append(card("rows", heading("Points", "Click a heading to sort."), sortableTable(columns, plotted)));
+}
+if (refused.length) {
+  const reason = { title: "reason", value: (row) => row.reason, prose: true };
+  const columns = [...data.columns.filter((column) => column.names_row).map(tabled), reason];
+  main.append(card("refused", heading("Points that could not be timed", ""), sortableTable(columns, refused)));
+}
+main.append(quiet("Note: cycles come from macloom's timing model, not from a board, and host operators are not timed."));
