@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.program import NPU_OPERATOR, Location, NpuSection, Origin, Program, Written
+from codegen.schedule.budgets import best_within, require_budget, require_room
 from codegen.schedule.finalist import Code, Finalist
 from codegen.schedule.groups import Groups, Homes
 from codegen.schedule.order import timelines
@@ -12,15 +13,11 @@ from codegen.schedule.plan import Plan, allocate
 from codegen.schedule.search import Progress, Search
 from codegen.schedule.steps import Network, Sources, Stage, network_of
 from codegen.scheduled import Load, ScheduledOp
-from simulator import timing
 from simulator.config.description import Config
-from simulator.errors import CheckFailed
 from simulator.isa import payload
-from simulator.isa.decoder import decode
-from simulator.isa.encoder import encode
-from simulator.isa.ops import ARENA_REGION, CACHE_REGION
+from simulator.isa.ops import ARENA_REGION
 
-_PARETO_POINTS = 12
+_PARETO_POINTS = 10
 
 
 class Trade(NamedTuple):
@@ -42,21 +39,13 @@ def generate(
 ) -> Program:
     """`module` is used up. Raises CheckFailed if no schedule fits the memories."""
     network = _network(module, config, sources or {})
-    placement = config.placement
-    limits = [limit for limit in (sram, config.port(placement.cache).size) if limit is not None]
-    budget = min(limits, default=None)
+    stored = _host_constants(network)
     if config.npu is None or not network.steps:
         plan = _host_plan(network)
-        _require(plan, config.port(placement.arena).size if placement.has_cache else budget)
+        require_budget(plan, None if config.placement.has_cache else sram)
+        require_room(config, plan, 0 if config.placement.has_cache else plan.sram, stored)
         return _program(module, config, plan, None)
-
-    search = Search(network, config, config.npu, progress or _quietly)
-    best = _best(search, optimise, budget)
-    if placement.has_cache and not _fits(
-        best.plan.top(ARENA_REGION), arena := config.port(placement.arena).size
-    ):
-        best = search.smallest()
-        _require(best.plan, arena)
+    best = best_within(Search(network, config, config.npu, progress or _quietly), optimise, sram, stored)
     return _program(module, config, best.plan, best)
 
 
@@ -66,26 +55,20 @@ def pareto(module: Module, config: Config, progress: Progress | None = None) -> 
     if config.npu is None or not network.steps:
         return [Trade(0 if config.placement.has_cache else _host_plan(network).sram, 0)]
     search = Search(network, config, config.npu, progress or _quietly)
-    fastest = _best(search, "speed", config.port(config.placement.cache).size)
-    least = 0 if search.has_cache else search.leanest.sram
-    points = [Trade(fastest.sram, _as_encoded(fastest)), Trade(least, _as_encoded(search.smallest()), "size")]
-    start = max(least, fastest.sram // 64, 1)
-    for index in range(1, _PARETO_POINTS - 1):
-        budget = int(start * (fastest.sram / start) ** (index / (_PARETO_POINTS - 1)))
-        if found := search.within(budget):
-            points.append(Trade(found.sram, _as_encoded(found), budget=budget))
+
+    def point(optimise: str, budget: int | None = None) -> Trade:
+        best = best_within(search, optimise, budget, _host_constants(network))
+        return Trade(best.sram, best.cycles, optimise, budget)
+
+    points = [point("size"), fastest := point("speed")]
+    start, steps = max(search.least_sram, fastest.sram // 64, 1), _PARETO_POINTS - 1
+    budgets = {int(start * (fastest.sram / start) ** (index / steps)) for index in range(1, steps)}
+    points += [point("speed", budget) for budget in sorted(budgets) if budget >= search.least_sram]
     front: list[Trade] = []
-    for point in sorted(points, key=lambda point: (point.sram, point.cycles)):
-        if not front or point.cycles < front[-1].cycles:
-            front.append(point)
+    for trade in sorted(points, key=lambda trade: (trade.sram, trade.cycles)):
+        if not front or trade.cycles < front[-1].cycles:
+            front.append(trade)
     return front
-
-
-def _as_encoded(finalist: Finalist) -> int:
-    """The cycles of the file. Fetching commands takes time, and the search only guesses their lengths."""
-    npu, config = finalist.costs.npu, finalist.costs.config
-    streams = (decode(encode(code.ops, npu), npu) for code in finalist.code.values())
-    return sum(timing.run(ops, config).cycles for ops in streams)
 
 
 def _quietly(message: str) -> None:
@@ -109,13 +92,9 @@ def _flattened(node: Node) -> list[Node]:
     return callee.nodes
 
 
-def _best(search: Search, optimise: str, budget: int | None) -> Finalist:
-    if optimise == "speed":
-        found = search.fastest() if budget is None else search.within(budget)
-        if found:
-            return found
-    _require(search.leanest, None if search.has_cache else budget)
-    return search.smallest()
+def _host_constants(network: Network) -> int:
+    operands = {tensor for stage in network.stages if stage.steps is None for tensor in stage.node.operands}
+    return sum(tensor.value.nbytes for tensor in operands if tensor.is_constant)
 
 
 def _host_plan(network: Network) -> Plan:
@@ -125,26 +104,8 @@ def _host_plan(network: Network) -> Plan:
     )
 
 
-def _fits(size: int, budget: int | None) -> bool:
-    return budget is None or size <= budget
-
-
-def _require(plan: Plan, budget: int | None) -> None:
-    if budget is None or plan.sram <= budget:
-        return
-    peak = max(plan.groups, key=lambda group: group.memory, default=None)
-    layers = sorted({layer for p in (peak.positions if peak else ()) for layer in plan.timeline.layers(p)})
-    where = "its inputs" if not layers else f"layer {layers[0]}"
-    if len(layers) > 1:
-        where += f" (striped together with those up to {layers[-1]})"
-    raise CheckFailed(
-        f"the network does not fit in {budget} bytes: {plan.sram - budget} bytes are missing at its peak, "
-        f"{where}. The smallest budget that works is {plan.sram} bytes"
-    )
-
-
 def _program(module: Module, config: Config, plan: Plan, best: Finalist | None) -> Program:
-    cached = plan.homes.sram_region == CACHE_REGION
+    cached = config.placement.has_cache
     arena = best.sram if best and not cached else plan.top(ARENA_REGION)
     cache = best.sram if best and cached else 0
     offsets = {buffer.tensor: storage.address for buffer, storage in plan.storages.items() if buffer.shared}
@@ -154,7 +115,7 @@ def _program(module: Module, config: Config, plan: Plan, best: Finalist | None) 
             return stage.node
         code, node = best.code[stage], stage.node
         section = NpuSection(
-            payload.build(encode(code.ops, best.costs.npu), best.costs.npu), code.constants, arena, cache,
+            payload.build(code.commands.words, best.costs.npu), code.constants.content, arena, cache,
             _locations(node.operands, offsets), _locations(node.outputs, offsets), tuple(_origins(code)),
         )  # fmt: skip
         return Node(NPU_OPERATOR, node.inputs, node.outputs, {"section": section}, node.layers)

@@ -34,11 +34,10 @@ _MAX_WIDTH = 1 << 16
 _MAX_KERNEL_HEIGHT = {True: 64, False: 256}  # with weights, without
 
 
-def kernel(op: ScheduledOp, npu: Npu) -> Kernel:
+def kernel(op: ScheduledOp, npu: Npu) -> Kernel | None:
     unsized = outline(op)
     banks = unsized and shram.needed(unsized, npu)
-    assert unsized is not None and banks is not None, "the scheduler chose this form and block"
-    return replace(unsized, banks=banks)
+    return replace(unsized, banks=banks) if unsized and banks else None
 
 
 def outline(op: ScheduledOp) -> Kernel | None:
@@ -54,7 +53,7 @@ def outline(op: ScheduledOp) -> Kernel | None:
     if fields is None:
         return None
     if op.stream:
-        fields["scales"], fields["weights"] = _spans(op.stream)
+        fields["scales"], fields["weights"] = stream_spans(op.stream)
     fields.setdefault("ofm_scale", None if mode.has_weights else Scale(*arithmetic.scales[0]))
     fields.setdefault("rounding", Rounding[arithmetic.rounding.upper()])
     return Kernel(
@@ -167,7 +166,7 @@ def _activation(step: Step, slot: int) -> Activation:
     return Activation(low, high, Function[(arithmetic.function or "none").upper()])
 
 
-def _spans(stream: Stream) -> tuple[tuple[Span, ...], tuple[Span, ...]]:
+def stream_spans(stream: Stream) -> tuple[tuple[Span, ...], tuple[Span, ...]]:
     lengths = stream.scale_lengths + stream.weight_lengths
     starts = accumulate(lengths, initial=stream.address)
     spans = tuple(Span(stream.region, start, length) for start, length in zip(starts, lengths, strict=False))

@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from codegen.emit import blockdep
 from codegen.emit.footprints import extents
-from codegen.emit.kernels import kernel
+from codegen.emit.kernels import kernel, stream_spans
 from codegen.scheduled import Load, ScheduledOp
 from simulator.config.description import Npu
 from simulator.isa import shram
@@ -56,26 +56,64 @@ class _Queue:
         return None
 
 
-def operations(schedule: Iterable[ScheduledOp | Load], npu: Npu) -> list[NpuOp]:
-    ops: list[NpuOp] = []
-    kernels, dmas = _Queue(npu.kernels_in_flight), _Queue(npu.dmas_in_flight)
-    previous: Kernel | None = None
-    for item in schedule:
-        op: Kernel | Dma
-        if isinstance(item, Load):
-            op = dma(item, npu)
-            traffic = _Traffic([op.target._replace(region=_SHRAM) if op.to_shram else op.target])
-            if (remaining := kernels.drain_for(traffic)) is not None:
-                ops.append(KernelWait(remaining))
-        else:
-            op = kernel(item, npu)
-            previous = op = replace(op, blockdep=blockdep.largest_safe(previous, op, npu)) if previous else op
-            traffic = _kernel_traffic(op, item, npu)
-        if (remaining := dmas.drain_for(traffic)) is not None:
-            ops.append(DmaWait(remaining))
-        (dmas if isinstance(op, Dma) else kernels).running.append(traffic)
-        ops.append(op)
-    return ops
+@dataclass(eq=False)
+class _Draft:
+    """A kernel without its weights and its BLOCKDEP, and the memory that it touches besides them."""
+
+    kernel: Kernel
+    spans: list[Span]
+
+
+class Emitter:
+    """Remembers its work, since the schedules of one search have most of their operations in common."""
+
+    def __init__(self, npu: Npu) -> None:
+        self.npu = npu
+        self._drafts: dict[ScheduledOp, _Draft | None] = {}
+        self._blockdeps: dict[tuple[_Draft, _Draft], int] = {}
+
+    def operations(self, schedule: Iterable[ScheduledOp | Load]) -> list[NpuOp]:
+        ops: list[NpuOp] = []
+        kernels, dmas = _Queue(self.npu.kernels_in_flight), _Queue(self.npu.dmas_in_flight)
+        previous: _Draft | None = None
+        for item in schedule:
+            op: Kernel | Dma
+            if isinstance(item, Load):
+                op = dma(item, self.npu)
+                traffic = _Traffic([op.target._replace(region=_SHRAM) if op.to_shram else op.target])
+                if (remaining := kernels.drain_for(traffic)) is not None:
+                    ops.append(KernelWait(remaining))
+            else:
+                draft = self._draft(item._replace(stream=None))
+                assert draft is not None, "the scheduler chose this form and block"
+                scales, weights = stream_spans(item.stream) if item.stream else ((), ())
+                op = replace(
+                    draft.kernel, scales=scales, weights=weights, blockdep=self._blockdep(previous, draft)
+                )
+                traffic = _Traffic(draft.spans + [span for span in scales + weights if span.length])
+                previous = draft
+            if (remaining := dmas.drain_for(traffic)) is not None:
+                ops.append(DmaWait(remaining))
+            (dmas if isinstance(op, Dma) else kernels).running.append(traffic)
+            ops.append(op)
+        return ops
+
+    def suits(self, item: ScheduledOp) -> bool:
+        """Whether the operands can take its form, and its block fits."""
+        return self._draft(item) is not None
+
+    def _draft(self, item: ScheduledOp) -> _Draft | None:
+        if item not in self._drafts:
+            op = kernel(item, self.npu)
+            self._drafts[item] = op and _Draft(op, _touched(op, item, self.npu))
+        return self._drafts[item]
+
+    def _blockdep(self, previous: _Draft | None, draft: _Draft) -> int:
+        if previous is None:
+            return 0
+        if (previous, draft) not in self._blockdeps:
+            self._blockdeps[previous, draft] = blockdep.largest_safe(previous.kernel, draft.kernel, self.npu)
+        return self._blockdeps[previous, draft]
 
 
 def dma(load: Load, npu: Npu) -> Dma:
@@ -87,12 +125,11 @@ def dma(load: Load, npu: Npu) -> Dma:
     return Dma(source, Span(load.region, load.target, load.length))
 
 
-def _kernel_traffic(op: Kernel, scheduled: ScheduledOp, npu: Npu) -> _Traffic:
+def _touched(op: Kernel, scheduled: ScheduledOp, npu: Npu) -> list[Span]:
     spans = [span for fm in (op.ifm, op.ifm2, op.ofm) if isinstance(fm, FeatureMap) for span in extents(fm)]
-    spans += [span for span in op.weights + op.scales if span.length]
     table = scheduled.step.arithmetic.table
     if not shram.table_banks_reserved(npu):
         spans.append(Span(_SHRAM, 0, npu.shram))
     elif op.activation.function is Function.TABLE and table is not None:
         spans.append(Span(_SHRAM, shram.table_address(npu, op.activation.table), table.nbytes))
-    return _Traffic(spans)
+    return spans

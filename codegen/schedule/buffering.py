@@ -68,13 +68,16 @@ class Buffering:
                 kept.add(step)
         return _overlapped(cycles, fetched * self.per_byte), kept
 
-    def slicing(
+    def slicings(
         self, step: Step, storages: tuple[Storage, ...], room: int, ahead: float, upcoming: int
-    ) -> Slicing:
-        """For a step that runs whole, when `ahead` bytes can be there already and `upcoming` bytes follow."""
+    ) -> list[Slicing]:
+        """For a whole step, best first, if `ahead` bytes can be there already and `upcoming` follow."""
         size = self.costs.weight_bytes(step)
-        best = Slicing(0, False, self.costs.total(step, storages, CONSTANTS_REGION))
-        score = best.cycles - self._prefetched(best.cycles - size * self.per_byte, room, upcoming)
+        direct = self.costs.total(step, storages, CONSTANTS_REGION)
+        scores = {
+            Slicing(0, False, direct): direct
+            - self._prefetched(direct - size * self.per_byte, room, upcoming)
+        }
         for depth in self._depths(step, room):
             count, piece = math.ceil(step.output.shape.depth / depth), self.costs.weight_bytes(step, depth)
             computing = self.costs.total(step, storages, self.region, depth=depth)
@@ -82,10 +85,9 @@ class Buffering:
             remaining = (size + count * COMMAND_BYTES - there) * self.per_byte
             cycles = max(computing + max(piece - there, 0) * self.per_byte, remaining + computing / count)
             cycles += count * COMMAND_BYTES * self.per_byte * _EXPOSED
-            mine = cycles - self._prefetched(cycles - max(remaining, 0), room - piece, upcoming)
-            if mine < score:
-                best, score = Slicing(depth, True, cycles), mine
-        return best
+            saved = self._prefetched(cycles - max(remaining, 0), room - piece, upcoming)
+            scores[Slicing(depth, True, cycles)] = cycles - saved
+        return sorted(scores, key=scores.__getitem__)
 
     def _prefetched(self, idle: float, room: int, upcoming: int) -> float:
         """The cycles that later steps may save because the port has `idle` cycles to load for them."""

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.emit.kernels import outline
+from codegen.emit.stream import Emitter
 from codegen.graph import Array
+from codegen.schedule.constants import Slices
 from codegen.scheduled import Blocking, Form, ScheduledOp, Step, Storage, Stream
-from codegen.weights import WeightEncoder
 from simulator import timing
 from simulator.config.description import Config, Npu, Shape
 from simulator.isa import shram
@@ -20,6 +21,7 @@ from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION, Dma, Kernel, Mode, 
 
 _SCALE_BYTES = 10  # for each channel
 _SAMPLED_WEIGHTS = 1 << 15
+_DEPTHS_KEPT = 3
 _NO_BLOCKING = Blocking(Shape(1, 1, 1))
 
 
@@ -33,14 +35,21 @@ class Costs:
 
     def __init__(self, config: Config, npu: Npu) -> None:
         self.config, self.npu = config, npu
-        self.encoder = WeightEncoder(npu)
-        self._choices: dict[tuple[object, ...], Choice] = {}
-        self._searches: dict[tuple[object, ...], tuple[float, Shape]] = {}
+        self.slices, self.emitter = Slices(npu), Emitter(npu)
+        self._choices: dict[tuple[object, ...], list[Choice]] = {}
+        self._searches: dict[tuple[object, ...], list[tuple[float, Shape]]] = {}
         self._channel_bytes: dict[Step, float] = {}
+        self._weight_bytes: dict[tuple[Step, int], int] = {}
         self._load_cycles: dict[int, tuple[float, float]] = {}
 
     def best(
-        self, step: Step, storages: tuple[Storage, ...], weights: int, rows: int = 0, depth: int = 0
+        self,
+        step: Step,
+        storages: tuple[Storage, ...],
+        weights: int,
+        rows: int = 0,
+        depth: int = 0,
+        rank: int = 0,
     ) -> Choice:
         """For a typical box of so many rows and channels (0 for all). `weights` is their region."""
         height, _, channels = step.output.shape
@@ -56,8 +65,9 @@ class Costs:
             first = (height - rows) // 2
             whole = tuple(Storage(*storage[:2]) for storage in storages)
             op = ScheduledOp(step, range(first, first + rows), range(depth), whole, _NO_BLOCKING)
-            self._choices[key] = self.exact(op._replace(stream=self.stream(step, depth, weights)))
-        return self._choices[key]
+            self._choices[key] = self._ranked(op._replace(stream=self.stream(step, depth, weights)))
+        choices = self._choices[key]
+        return choices[min(rank, len(choices) - 1)]
 
     def total(
         self, step: Step, storages: tuple[Storage, ...], weights: int, rows: int = 0, depth: int = 0
@@ -68,19 +78,23 @@ class Costs:
         boxes = max(height / (rows or height), 1) * max(channels / (depth or channels), 1)
         return one * (boxes + math.ceil(boxes)) / 2  # the last box is smaller, but not in proportion
 
-    def exact(self, op: ScheduledOp, like: Blocking | None = None) -> Choice:
+    def exact(self, op: ScheduledOp, like: Blocking | None) -> Choice:
         """For this very box. With `like`, the weights keep that blocking's order."""
-        best = Choice(math.inf, _NO_BLOCKING)
+        if (op, like) not in self._choices:
+            self._choices[op, like] = self._ranked(op, like)
+        return self._choices[op, like][0]
+
+    def _ranked(self, op: ScheduledOp, like: Blocking | None = None) -> list[Choice]:
+        choices = []
         for form in self._forms(op):
             if like and form.transposed != like.form.transposed:
                 continue
             kernel = outline(op._replace(blocking=Blocking(_NO_BLOCKING.block, form=form)))
             for part_kernel in () if kernel is None else [like.part_kernel] if like else _orders(kernel):
                 assert kernel is not None
-                cycles, block = self._search(kernel, part_kernel, like and like.block.depth)
-                if cycles < best.cycles:
-                    best = Choice(cycles, Blocking(block, part_kernel, form))
-        return best
+                for cycles, block in self._search(kernel, part_kernel, like and like.block.depth):
+                    choices.append(Choice(cycles, Blocking(block, part_kernel, form)))
+        return sorted(choices, key=lambda choice: choice.cycles) or [Choice(math.inf, _NO_BLOCKING)]
 
     def _forms(self, op: ScheduledOp) -> Iterator[Form]:
         height, width, micro = len(op.rows), op.step.output.shape.width, self.npu.micro_block
@@ -99,18 +113,19 @@ class Costs:
             if height % joined == 0 and padded(height // joined, width * joined) < padded(height, width):
                 yield Form(joined_rows=joined)
 
-    def _search(self, kernel: Kernel, part_kernel: bool, depth: int | None) -> tuple[float, Shape]:
+    def _search(self, kernel: Kernel, part_kernel: bool, depth: int | None) -> list[tuple[float, Shape]]:
+        """The best block of each depth, for the best few depths."""
         key = _timing_key(kernel), part_kernel, depth
         if key not in self._searches:
             kernel = replace(kernel, part_kernel=part_kernel)
             blocks = shram.fitting(
                 kernel, self.npu, _blocks(kernel.ofm.shape, self.npu.micro_block, self.npu.cores, depth)
             )
-            self._searches[key] = math.inf, _NO_BLOCKING.block
-            if len(blocks):
-                cycles = timing.estimate_blocks(kernel, blocks, self.config)
-                index = int(cycles.argmin())
-                self._searches[key] = float(cycles[index]), Shape(*blocks[index].tolist())
+            cycles = timing.estimate_blocks(kernel, blocks, self.config)
+            found = self._searches[key] = []
+            while len(found) < _DEPTHS_KEPT and len(blocks) and np.isfinite(cycles[index := cycles.argmin()]):
+                found.append((float(cycles[index]), Shape(*blocks[index].tolist())))
+                cycles[blocks[:, 2] == blocks[index, 2]] = math.inf
         return self._searches[key]
 
     def stream(self, step: Step, depth: int, region: int) -> Stream | None:
@@ -127,15 +142,17 @@ class Costs:
         return Stream(region, 0, scales, weights)
 
     def weight_bytes(self, step: Step, depth: int = 0) -> int:
-        stream = self.stream(step, depth or step.output.shape.depth, CONSTANTS_REGION)
-        return stream.size if stream else 0
+        if (step, depth) not in self._weight_bytes:
+            stream = self.stream(step, depth or step.output.shape.depth, CONSTANTS_REGION)
+            self._weight_bytes[step, depth] = stream.size if stream else 0
+        return self._weight_bytes[step, depth]
 
     def _sample(self, step: Step, weights: Array) -> float:
         sample = np.ascontiguousarray(
             weights[:: max(min(weights.size // _SAMPLED_WEIGHTS, len(weights) // 16), 1)]
         )
         depthwise = step.op == "npu.depthwise"
-        streams = self.encoder.encode(
+        streams = self.slices.encoder.encode(
             sample, range(len(sample)), depthwise=depthwise, block_depth=64,
             part_kernel=not depthwise and weights.shape[3] <= 8, dilation=(1, 1), ifm_bits=8,
         )  # fmt: skip

@@ -1,26 +1,30 @@
 """A memory plan, completed with its operations and timed as a whole."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from codegen.emit.stream import operations
-from codegen.schedule.boxes import Cutter
+from codegen.schedule.boxes import Cutter, Tactic
 from codegen.schedule.buffering import Buffering
 from codegen.schedule.constants import Constants
 from codegen.schedule.costs import Costs
+from codegen.schedule.groups import Group
 from codegen.schedule.plan import Plan
 from codegen.schedule.prefetch import Prefetcher, Section
 from codegen.schedule.steps import Stage
+from codegen.schedule.tactics import Options, options_of
 from simulator import timing
-from simulator.isa.ops import NpuOp
+from simulator.isa.encoder import Assembly, assemble
+from simulator.isa.ops import ARENA_REGION, NpuOp
 
 
 class Code(NamedTuple):
     section: Section
     ops: list[NpuOp]
-    constants: bytes
+    commands: Assembly
+    constants: Constants
 
 
 @dataclass
@@ -28,24 +32,51 @@ class Finalist:
     plan: Plan
     costs: Costs
     budget: int  # weights may be buffered in what the feature maps leave of it
+    tactics: Mapping[Group, Tactic] = field(default_factory=dict)  # by default, the estimate's choice
+
+    def __post_init__(self) -> None:
+        self._buffering = Buffering(self.costs, self.plan.homes.sram_region)
+        self.tactics = self.tactics or {group: options.tactics[0] for group, options in self.options.items()}
+
+    @cached_property
+    def options(self) -> dict[Group, Options]:
+        return options_of(self.plan, self._buffering, self.budget)
 
     @cached_property
     def code(self) -> dict[Stage, Code]:
         timeline, npu = self.plan.timeline, self.costs.npu
-        buffering = Buffering(self.costs, self.plan.homes.sram_region)
         code = {}
-        for stage, groups in groupby(self.plan.groups, lambda group: timeline.stages[group.start]):
-            if stage.steps:
-                constants = Constants(self.costs.encoder, npu.cores)
-                cutter = Cutter(self.plan, buffering, constants, self.budget)
-                section = Prefetcher(cutter, cutter.boxes(list(groups))).section()
-                code[stage] = Code(section, operations(section.items, npu), bytes(constants.content))
+        for stage, groups in groupby(self.tactics, lambda group: timeline.stages[group.start]):
+            cutter = Cutter(self.plan, self._buffering, self.budget, stage.steps or [])
+            boxes = [box for group in groups for box in cutter.boxes(group, self.tactics[group])]
+            section = Prefetcher(cutter, boxes).section()
+            ops = self.costs.emitter.operations(section.items)
+            code[stage] = Code(section, ops, assemble(ops, npu), cutter.constants)
         return code
 
     @cached_property
+    def shares(self) -> list[int]:
+        """The cycles of each group, in the order of `tactics`."""
+        steps = self.plan.timeline.steps
+        index_of = {steps[p]: index for index, group in enumerate(self.tactics) for p in group.positions}
+        shares = [0] * len(self.tactics)
+        for code in self.code.values():
+            timed = timing.run(code.ops, self.costs.config, code.commands.ends)
+            for item, op in zip(code.section.items, timed.ops, strict=True):
+                shares[index_of[item.step]] += op.cycles
+        return shares
+
+    @property
     def cycles(self) -> int:
-        return sum(timing.run(code.ops, self.costs.config).cycles for code in self.code.values())
+        return sum(self.shares)
 
     @property
     def sram(self) -> int:
+        """The cache if there is one, and otherwise the arena."""
+        if self.costs.config.placement.has_cache and self.plan.homes.sram_region == ARENA_REGION:
+            return 0
         return max([self.plan.sram, *(code.section.top for code in self.code.values())])
+
+    @property
+    def flash(self) -> int:
+        return sum(code.commands.words.nbytes + code.constants.size for code in self.code.values())

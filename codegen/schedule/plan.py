@@ -6,7 +6,7 @@ from codegen.schedule.cascade import Cascade
 from codegen.schedule.groups import Group, Groups, Homes
 from codegen.schedule.packing import pack
 from codegen.schedule.timeline import Timeline
-from codegen.scheduled import Buffer, Storage
+from codegen.scheduled import Buffer, Step, Storage
 from simulator.isa.ops import ARENA_REGION, CACHE_REGION
 
 Distances = list[tuple[int, int]]  # open intervals that one address minus another may not lie in
@@ -34,6 +34,9 @@ class Plan:
 
     def storage(self, buffer: Buffer) -> Storage:
         return self.storages.get(buffer) or self.homes.whole(buffer)
+
+    def storages_of(self, step: Step) -> tuple[Storage, ...]:
+        return tuple(self.storage(access.buffer) for access in step.accesses)
 
 
 def allocate(groups: Groups, chosen: list[Group], storages: dict[Buffer, Storage]) -> Plan:

@@ -115,6 +115,10 @@ class Prefetcher:
     def _serve(self, need: _Need, index: int, items: list[ScheduledOp | Load]) -> bool:
         """Deal with `need` before box `index`, if that is due or costs nothing."""
         due = need.users[0] == index
+        if self.boxes[index].calm and self.boxes[need.users[0]].group is not self.boxes[index].group:
+            return False
+        if index and self.boxes[index - 1].calm and not due:
+            return False
         if need.is_table and not shram.table_banks_reserved(self.npu):
             if not due:  # any kernel without a table may destroy it
                 return False
@@ -195,8 +199,7 @@ class Prefetcher:
 
     def _run(self, index: int) -> None:
         box = self.boxes[index]
-        self.now = max(self.now, self.kernel_ends[-2], self.ready[index])
-        start = max(self.now, self.kernel_ends[-1])
+        self.now = start = max(self.now, self.kernel_ends[-1], self.ready[index])
         end = start + box.cycles
         if box.op.stream and not box.buffered:  # it shares the port with the loads
             reading = box.op.stream.size * self.cutter.buffering.per_byte

@@ -23,6 +23,7 @@ Progress = Callable[[str], None]
 _FEATURE_MAP_SHARES = (1.0, 0.85, 0.7, 0.5, 0.35)  # of a budget; the rest is for weights
 _CACHED_SHARES = (1.0, 0.6, 0.3, 0.1, 0.0)  # of a cache: the largest buffer that is kept whole in it
 _SLACKS = (1.0, 1.02, 1.05, 1.1, 1.2)  # over the least memory, since looser plans may pack better
+_AMPLE = 4  # times the unpadded feature maps, with all the weights: more SRAM than this cannot help
 _FINALISTS = 4
 _HOPELESS = 1.15  # times the best estimate
 _NEGLIGIBLE = 1.003  # fewer cycles by less than this do not justify more SRAM
@@ -47,8 +48,7 @@ class Search:
 
     def smallest(self) -> Finalist:
         """With a cache, that leaves it empty and makes the arena as small as it can be."""
-        plan = self.leanest
-        return Finalist(plan, self.costs, 0 if self.has_cache else plan.sram)
+        return self._finalist(self.leanest, self.leanest.sram)
 
     @cached_property
     def leanest(self) -> Plan:
@@ -72,31 +72,35 @@ class Search:
         grouper = self._grouper(self.timelines[0], Homes())
         return self._plan(_Candidate(0, grouper, grouper.groups.singles, 0))
 
-    def within(self, budget: int) -> Finalist | None:
-        """The fastest schedule whose SRAM is at most `budget`."""
-        tight = not self.has_cache and budget < self.plain.sram
-        if tight and budget < self.leanest.sram:
+    @property
+    def least_sram(self) -> int:
+        return 0 if self.has_cache else self.leanest.sram
+
+    def fastest(self, budget: int | None) -> Finalist | None:
+        """None if nothing fits in `budget`."""
+        weights = sum(map(self.costs.weight_bytes, self.timelines[0].network.steps))
+        ample = self.plain.sram * _AMPLE + weights
+        if budget is None or budget >= ample:
+            plans, budget = self._plans(ample, shares=(1.0,))[:1] or [self.plain], ample
+        elif self.has_cache or budget >= self.plain.sram:
+            plans = self._plans(budget) or [self.plain]
+        elif budget >= self.leanest.sram:
+            plans = self._plans(budget) or [self.leanest]
+        else:
             return None
-        finalists = [Finalist(plan, self.costs, budget) for plan in self._plans(budget)]
-        if not finalists:
-            fallback = self.leanest if tight else self.plain
-            finalists = [Finalist(fallback, self.costs, 0 if self.has_cache else budget)]
+        return self._thrifty(self._winner([self._finalist(plan, budget) for plan in plans]))
+
+    def _thrifty(self, roomy: Finalist) -> Finalist:
+        """Weights get less room for as long as that costs no time."""
+        finalists, spare = [roomy], max(roomy.sram - roomy.plan.sram, 0)
+        while spare and self._timed(finalists[-1]) <= self._timed(roomy) * _NEGLIGIBLE:
+            spare = spare // 3 if spare > roomy.plan.sram // 32 else 0
+            finalists.append(self._finalist(roomy.plan, roomy.plan.sram + spare))
         return self._winner(finalists)
 
-    def fastest(self) -> Finalist:
-        """With no budget, weights get ever more room for as long as that helps."""
-        ample = self.plain.sram * 4
-        weights = sum(map(self.costs.weight_bytes, self.timelines[0].network.steps))
-        plans = self._plans(ample + weights, shares=(1.0,)) or [self.plain]
-        finalists = [Finalist(plan, self.costs, plan.sram + weights + (weights >> 3)) for plan in plans[:1]]
-        roomy = finalists[0]
-        for budget in (
-            roomy.plan.sram + (roomy.sram - roomy.plan.sram) // share for share in (4, 16, 1 << 30)
-        ):
-            finalists.append(Finalist(roomy.plan, self.costs, budget))
-            if self._timed(finalists[-1]) > self._timed(roomy) * 1.02:
-                break
-        return self._winner(finalists)
+    def _finalist(self, plan: Plan, budget: int) -> Finalist:
+        """A plan that was made without the cache cannot lend it to weights."""
+        return Finalist(plan, self.costs, 0 if self.has_cache and plan.homes == Homes() else budget)
 
     def _grouper(self, timeline: Timeline, homes: Homes) -> Grouper:
         if (timeline, homes) not in self._groupers:

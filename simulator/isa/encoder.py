@@ -1,6 +1,7 @@
 """NpuOps to command words. A register is written when an operation needs it and its value has changed."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,9 +53,18 @@ class _Stream:
         self.put(name, int(number) & 0xFFFF if signed else number)
 
 
+class Assembly(NamedTuple):
+    words: Words
+    ends: list[int]  # for each operation, the number of words up to and including its own
+
+
 def encode(ops: Sequence[NpuOp], npu: Npu) -> Words:
     """A whole stream, ending in STOP."""
-    stream = _Stream(npu)
+    return assemble(ops, npu).words
+
+
+def assemble(ops: Sequence[NpuOp], npu: Npu) -> Assembly:
+    stream, ends = _Stream(npu), []
     cores = next((len(op.scales) for op in ops if isinstance(op, Kernel) and op.scales), npu.cores)
     if npu.instruction_set == "ethos-u65":
         stream.put("PARALLEL_MODE", cores - 1)
@@ -68,8 +78,9 @@ def encode(ops: Sequence[NpuOp], npu: Npu) -> Words:
                 stream.put("DMA_WAIT" if isinstance(op, DmaWait) else "KERNEL_WAIT", op.remaining)
         except ValueError as error:
             raise Error(f"operation {index} has no encoding as NPU commands: {error}") from None
+        ends.append(len(stream.words))
     stream.put("STOP", STOP_MASK)
-    return np.array(stream.words, np.uint32)
+    return Assembly(np.array(stream.words, np.uint32), ends)
 
 
 def _kernel(stream: _Stream, op: Kernel, cores: int) -> None:

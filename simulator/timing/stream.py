@@ -17,13 +17,13 @@ from simulator.timing.tables import DMA, Record, Table, tables_for
 _TYPICAL_WORDS = {Kernel: 22, Dma: 6}
 
 
-def run(ops: Sequence[NpuOp], config: Config) -> Timing:
+def run(ops: Sequence[NpuOp], config: Config, command_ends: Sequence[int] | None = None) -> Timing:
     """Time a stream from its first command until its last operation has finished."""
     tables = tables_for(config)
     timed = [op for op in ops if isinstance(op, Kernel | Dma)]
     if not timed:
         return Timing(0, ())
-    table = tables.ops(ops, _command_ends(ops))
+    table = tables.ops(ops, command_ends or _command_ends(ops))
     limits.TIMED_STEPS.check(_least_steps(tables.machine[0], table), "timing this stream")
     logs = simulate(tables.machine, table, tables.ports[CONSTANTS_REGION])
 
