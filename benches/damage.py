@@ -1,0 +1,233 @@
+"""Damage files of every format, and run the real commands on them under a cap on memory and time.
+
+A case may run, report a finding or be refused with an Error. Anything else is a fault: another exception, a
+warning from Python or numpy, a crash, or passing a cap. Each kind of fault is saved as a folder to replay.
+"""
+
+import argparse
+import contextlib
+import io
+import multiprocessing
+import os
+import re
+import resource
+import signal
+import sys
+import tempfile
+import traceback
+import warnings
+import zipfile
+from collections import Counter
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+import macloom
+from benches.damage_samples import FORMATS, Sample
+from macloom import cli, tensors
+
+MEMORY_BYTES = 4 << 30
+CPU_SECONDS = 30  # which includes compiling any kernel that is not cached yet
+ROOT = Path(__file__).parents[1]
+
+ABSURD_WORDS = (0, 1, 2, 3, 17, 255, 4096, 0xFFFF, 1 << 20, 1 << 28, 0x7FFF_FFFF, 1 << 31, 0xFFFF_FFFF)
+ABSURD_FLOATS = (0x7F80_0000, 0x7FC0_0000, 0x7F7F_FFFF, 0xBF80_0000)  # inf, NaN, the largest, -1
+ABSURD_NUMBERS = ("0", "1", "3", "-1", "65536", "2147483648", "1e999", "nan", "0.5", "", "9" * 20, "9" * 5000)
+NUMBER = re.compile(rb"(?<![0-9A-F%])\d{1,12}(?![0-9A-F])")
+
+
+class Case(NamedTuple):
+    format: str
+    files: dict[str, bytes]
+    command: str
+
+
+class Outcome(NamedTuple):
+    result: str  # "ran", "found", "refused" or "fault"
+    cause: str = ""  # the same for faults of one kind
+    detail: str = ""
+
+
+def is_text(content):
+    return b"\0" not in content
+
+
+def structural_position(content, random):
+    """Mostly not among weights. Binary structure is rich in zeros, and structure in text in spaces."""
+    for _ in range(20):
+        position = random.randrange(len(content))
+        if (b" " if is_text(content) else b"\0\0") in content[max(position - 6, 0) : position + 6]:
+            break
+    return position
+
+
+def truncate(content, random):
+    return content[: random.randrange(len(content))]
+
+
+def flip_bits(content, random):
+    damaged = bytearray(content)
+    for _ in range(random.choice((1, 1, 1, 2, 4))):
+        damaged[structural_position(content, random)] ^= 1 << random.randrange(8)
+    return bytes(damaged)
+
+
+def absurd_count(content, random):
+    has_text = is_text(content) or (content.startswith(b"\x93NUMPY") and random.random() < 0.5)
+    if has_text and (numbers := list(NUMBER.finditer(content))):
+        number = random.choice(numbers)
+        return content[: number.start()] + random.choice(ABSURD_NUMBERS).encode() + content[number.end() :]
+    size = random.choice((4, 4, 4, 2, 1))
+    position = structural_position(content, random) // size * size
+    word = random.choice(ABSURD_WORDS + ABSURD_FLOATS).to_bytes(4, "little")[:size]
+    return content[:position] + word + content[position + size :]
+
+
+def misplace(content, random):
+    """Drop, repeat or replace a piece: a word of text, or four bytes."""
+    pieces = re.findall(rb"\w+|\W" if is_text(content) else rb"(?s).{1,4}", content)
+    at = random.randrange(len(pieces))
+    others = [[], [pieces[at]] * random.choice((2, 3000))] if is_text(content) else []
+    pieces[at : at + 1] = random.choice([[random.choice(pieces)], *others])
+    return b"".join(pieces)
+
+
+def damage(content, random):
+    if content.startswith(b"PK") and random.random() < 0.7:  # a checksum would catch it at once
+        return damage_member(content, random)
+    (method,) = random.choices((truncate, flip_bits, absurd_count, misplace), (1, 4, 5, 2))
+    return method(content, random)
+
+
+def damage_member(content, random):
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w") as new:
+        victim = random.choice(old.namelist())
+        for name in old.namelist():
+            new.writestr(name, damage(old.read(name), random) if name == victim else old.read(name))
+    return result.getvalue()
+
+
+def make_case(name: str, sample: Sample, random: Random) -> Case:
+    files = sample.beside | {sample.name: damage(sample.content, random)}
+    return Case(name, files, random.choice(sample.commands).replace("FILE", sample.name))
+
+
+def cases(count, seed, formats=tuple(FORMATS), variety=40):
+    random, total = Random(seed), sum(FORMATS[name][1] for name in formats)
+    for name in formats:
+        make_samples, share = FORMATS[name]
+        samples = make_samples(variety)
+        yield from (
+            make_case(name, random.choice(samples), random) for _ in range(-(-count * share // total))
+        )
+
+
+def execute(command):
+    """Returns the exit status. With MACLOOM_TRACEBACK set, the command line hides no exception."""
+    name, *arguments = command.split()
+    if name != "reference":
+        return cli.execute([name, *arguments])
+    reference = macloom.Reference(*arguments)
+    reference.run(*tensors.random_inputs(reference._main, np.random.default_rng(0)))
+    return 0
+
+
+def save(case, folder):
+    for name, content in case.files.items():
+        Path(folder, name).write_bytes(content)
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that nothing mistakes it for bad input."""
+
+
+def attempt(case):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        save(case, folder)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        try:
+            with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+                status = execute(case.command)
+        except macloom.Error as error:
+            status = error.exit_status
+        except (Exception, OutOfTime) as error:
+            ours = [each for each in traceback.extract_tb(error.__traceback__) if str(ROOT) in each.filename]
+            last = ours[-2] if isinstance(error, OutOfTime) else ours[-1]
+            place = f"{Path(last.filename).relative_to(ROOT)}:{last.lineno}"
+            return Outcome("fault", f"{type(error).__name__} at {place}", traceback.format_exc())
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+    return Outcome(("ran", "found", "refused")[status])
+
+
+def serve(connection):
+    def interrupt(*_):
+        raise OutOfTime(f"over {CPU_SECONDS} s")
+
+    os.environ["MACLOOM_TRACEBACK"] = "1"
+    warnings.simplefilter("error", RuntimeWarning)
+    warnings.simplefilter("error", UserWarning)
+    signal.signal(signal.SIGPROF, interrupt)
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    while True:
+        connection.send(attempt(connection.recv()))
+
+
+def outcomes(cases):
+    """Each case with its outcome. One process runs them in turn, and is replaced when a case ends it."""
+    context, worker = multiprocessing.get_context("spawn"), None
+    try:
+        for case in cases:
+            if worker is None or not worker.is_alive():
+                connection, theirs = context.Pipe()
+                worker = context.Process(target=serve, args=(theirs,), daemon=True)
+                worker.start()
+                theirs.close()
+            connection.send(case)
+            try:
+                # Machine code does not notice the alarm, so the clock on the wall backs it up.
+                outcome = connection.recv() if connection.poll(10 * CPU_SECONDS) else None
+            except EOFError:
+                outcome = None
+            if outcome is None:
+                hung = worker.is_alive()
+                worker.kill()
+                worker.join()
+                outcome = Outcome("fault", f"{'hang' if hung else 'crash'}, exit code {worker.exitcode}")
+            yield case, outcome
+    finally:
+        if worker:
+            worker.kill()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
+    parser.add_argument("--keep", type=Path, default=Path("build/damage"), help="where faults are saved")
+    options = parser.parse_args()
+    counts, causes = Counter(), Counter()
+    for case, outcome in outcomes(cases(options.cases, options.seed, options.formats)):
+        counts[case.format, outcome.result] += 1
+        causes[outcome.cause] += 1
+        if outcome.cause and causes[outcome.cause] == 1:
+            folder = options.keep / re.sub(r"\W+", "_", outcome.cause)
+            folder.mkdir(parents=True, exist_ok=True)
+            save(case, folder)
+            (folder / "fault.txt").write_text(f"{case.command}\n{outcome.detail}")
+            print(f"{outcome.cause}: see {folder}", flush=True)
+    results = ("ran", "found", "refused", "fault")
+    print(f"{'':10}", *(f"{result:>8}" for result in results))
+    for name in options.formats:
+        print(f"{name:10}", *(f"{counts[name, result]:8}" for result in results))
+    faults = sum(counts[name, "fault"] for name in options.formats)
+    print(f"{faults} faults in {counts.total():,} damaged files")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
