@@ -43,6 +43,10 @@ def problem(node: Node) -> str | None:
     return next((sentence for holds, sentence in _RULES[node.op] if not holds(node)), None)
 
 
+def sentences(ops: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(sentence for op in sorted(ops) for _, sentence in _RULES[op]))
+
+
 @verifier.rule(*_RULES)
 def _legal(node: Node) -> str | None:
     sentence = problem(node)

@@ -8,9 +8,10 @@ import numpy as np
 from codegen.graph import Array, Tensor
 from codegen.graph.primitive_rules import MAX_DIMENSION, MAX_STRIDE, kernel_fits
 from codegen.graph.primitives import Arithmetic, Scale, Window
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import PLAIN, elementwise
 from codegen.lowering.reductions import reduce_sum
+from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axes, Axis, Filter, slide
 
 _SMALL_MAP = 1024  # pixels whose reciprocals are worth their flash, to save operations
@@ -57,9 +58,15 @@ def _reciprocal(x: Tensor, how: Arithmetic, divisors: Array, shift: int) -> Arra
     """A little over `2^shift / divisor`, which moves ties away from zero and must move nothing else."""
     codes, zero = np.iinfo(x.dtype), how.input_zero_points[0]
     largest = max(zero - codes.min, codes.max - zero)
-    if divisors.min() < 1 or 2 * largest * int(divisors.max()) ** 2 >= 1 << shift:
-        raise Unsupported(f"A 32-bit reciprocal must divide every sum exactly; here: by {divisors.max()}.")
+    _divides_exactly(largest, divisors, shift)
     return (1 << shift) // divisors + 1
+
+
+@guard
+def _divides_exactly(largest: int, divisors: Array, shift: int) -> object:
+    """An average's reciprocal must be exact for every sum, which takes under about 32768 values of int16."""
+    inexact = divisors.min() < 1 or 2 * largest * int(divisors.max()) ** 2 >= 1 << shift
+    return f"{divisors.max()} values" if inexact else None
 
 
 def _dividing(x: Tensor, count: int, how: Arithmetic) -> Arithmetic:

@@ -1,23 +1,27 @@
 """Which CMSIS-NN kernel runs an operator on a Cortex-M, by the constraints that the library documents."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from codegen.graph import Node
 from codegen.lowering.limits import computed, first
 from codegen.lowering.registry import Limit
+from codegen.lowering.tflite.recurrent import plain_cell
 
 
 class Kernels(NamedTuple):
-    names: Mapping[str, str]  # by the type of the feature maps
-    limits: tuple[Limit, ...]
+    names: Mapping[str, str]  # by `signature`
+    limits: tuple[Limit, ...] = ()
 
 
-KERNELS: dict[str, Kernels] = {}
-
-
-def _kernels(op: str, int8: str, int16: str | None, *limits: Callable[[Node], object]) -> None:
-    KERNELS[op] = Kernels({"int8": int8} | ({"int16": int16} if int16 else {}), limits)
+def signature(node: Node) -> str:
+    """The type of the input, and whichever other type the kernels differ by."""
+    dtype = computed(node)[0].dtype
+    if node.op == "SVDF" and node.input(4).dtype != dtype:
+        return f"{dtype} with {node.input(4).dtype} state"
+    if any(x.dtype == "int4" for x in node.operands):
+        return f"{dtype} with int4 weights"
+    return dtype if node.output.dtype == dtype else f"{dtype} to {node.output.dtype}"
 
 
 def symmetric_weights(node: Node) -> object:
@@ -39,30 +43,43 @@ def four_axes(node: Node) -> object:
     return first(len(x.shape) for x in computed(node) if len(x.shape) > 4)
 
 
-_kernels("CONV_2D", "arm_convolve_wrapper_s8", "arm_convolve_wrapper_s16", symmetric_weights)
-_kernels(
-    "DEPTHWISE_CONV_2D", "arm_depthwise_conv_wrapper_s8", "arm_depthwise_conv_wrapper_s16", symmetric_weights
-)
-_kernels("TRANSPOSE_CONV", "arm_transpose_conv_wrapper_s8", None, symmetric_weights)
-_kernels("FULLY_CONNECTED", "arm_fully_connected_wrapper_s8", "arm_fully_connected_s16")
-_kernels("BATCH_MATMUL", "arm_batch_matmul_s8", "arm_batch_matmul_s16")
-_kernels("ADD", "arm_elementwise_add_s8", "arm_elementwise_add_s16", one_shape)
-_kernels("MUL", "arm_elementwise_mul_s8", "arm_elementwise_mul_s16", one_shape)
-_kernels("MINIMUM", "arm_minimum_s8", None, four_axes)
-_kernels("MAXIMUM", "arm_maximum_s8", None, four_axes)
-_kernels("AVERAGE_POOL_2D", "arm_avgpool_s8", "arm_avgpool_s16")
-_kernels("MAX_POOL_2D", "arm_max_pool_s8", "arm_max_pool_s16")
-_kernels("SOFTMAX", "arm_softmax_s8", "arm_softmax_s16")
-_kernels("SVDF", "arm_svdf_s8", None)
-_kernels("UNIDIRECTIONAL_SEQUENCE_LSTM", "arm_lstm_unidirectional_s8", "arm_lstm_unidirectional_s16")
-_kernels("PAD", "arm_pad_s8", None, four_axes)
-_kernels("TRANSPOSE", "arm_transpose_s8", None, four_axes)
+def one_scale(node: Node) -> object:
+    """Only the int8 kernel takes a scale for each channel."""
+    scales = node.input(1).quantisation
+    return signature(node) if scales and scales.per_channel and signature(node) != "int8" else None
+
+
+def _family(stem: str, *suffixes: str) -> dict[str, str]:
+    signatures = {"s8": "int8", "s16": "int16", "s4": "int8 with int4 weights", "s8_s16": "int8 to int16"}
+    return {signatures[suffix]: f"arm_{stem}_{suffix}" for suffix in suffixes}
+
+
+KERNELS = {
+    "ADD": Kernels(_family("elementwise_add", "s8", "s16"), (one_shape,)),
+    "AVERAGE_POOL_2D": Kernels(_family("avgpool", "s8", "s16")),
+    "BATCH_MATMUL": Kernels(_family("batch_matmul", "s8", "s16"), (four_axes,)),
+    "CONV_2D": Kernels(_family("convolve_wrapper", "s8", "s16", "s4"), (symmetric_weights,)),
+    "DEPTHWISE_CONV_2D": Kernels(_family("depthwise_conv_wrapper", "s8", "s16", "s4"), (symmetric_weights,)),
+    "FULLY_CONNECTED": Kernels(
+        _family("fully_connected", "s16", "s4") | _family("fully_connected_wrapper", "s8"), (one_scale,)
+    ),
+    "MAXIMUM": Kernels(_family("maximum", "s8"), (four_axes,)),
+    "MAX_POOL_2D": Kernels(_family("max_pool", "s8", "s16")),
+    "MINIMUM": Kernels(_family("minimum", "s8"), (four_axes,)),
+    "MUL": Kernels(_family("elementwise_mul", "s8", "s16"), (one_shape,)),
+    "PAD": Kernels(_family("pad", "s8"), (four_axes,)),
+    "PADV2": Kernels(_family("pad", "s8"), (four_axes,)),
+    "SOFTMAX": Kernels(_family("softmax", "s8", "s16", "s8_s16")),
+    "SVDF": Kernels(_family("svdf", "s8") | {"int8 with int16 state": "arm_svdf_state_s16_s8"}),
+    "TRANSPOSE": Kernels(_family("transpose", "s8"), (four_axes,)),
+    "TRANSPOSE_CONV": Kernels(_family("transpose_conv_wrapper", "s8"), (symmetric_weights,)),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": Kernels(_family("lstm_unidirectional", "s8", "s16"), (plain_cell,)),
+}
 
 
 def cmsis_nn_kernel(node: Node) -> str | None:
-    kernels, maps = KERNELS.get(node.op), computed(node)
-    if kernels is None or not all(x.is_static and x.quantisation for x in maps):
+    kernels = KERNELS.get(node.op)
+    if kernels is None or not all(x.is_static and x.quantisation for x in computed(node)):
         return None
-    if any(limit(node) is not None for limit in kernels.limits):
-        return None
-    return kernels.names.get(maps[0].dtype)
+    name = kernels.names.get(signature(node))
+    return name if name and all(limit(node) is None for limit in kernels.limits) else None

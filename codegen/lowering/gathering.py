@@ -6,8 +6,8 @@ from typing import NamedTuple
 from codegen.graph import Tensor
 from codegen.graph.primitives import row_major
 from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.registry import guard
 
-MAX_PIECES = 1024
 _LONGEST_PERIOD = 64
 
 
@@ -46,11 +46,10 @@ def _runs(outputs: range, sources: Sequence[int], kinds: Sequence[Hashable]) -> 
         outputs = outputs[count:]
 
 
-def check_pieces(count: int) -> None:
-    if count > MAX_PIECES:
-        raise Unsupported(
-            f"The result must consist of at most {MAX_PIECES} evenly spaced parts; here: {count}."
-        )
+@guard
+def _few_runs(found: list[Run]) -> object:
+    """Gathered or resized positions must fall into at most 1024 evenly spaced runs."""
+    return len(found) if len(found) > 1024 else None
 
 
 def take(b: Builder, x: Tensor, axis: int, sources: Sequence[int]) -> Tensor:
@@ -58,7 +57,7 @@ def take(b: Builder, x: Tensor, axis: int, sources: Sequence[int]) -> Tensor:
     if not all(0 <= source < x.shape[axis] for source in sources):
         raise Unsupported("Indices must lie within the axis.")
     found, dense = runs(sources), row_major(x.shape)
-    check_pieces(len(found))
+    _few_runs(found)
 
     def along(values: Sequence[int], value: int) -> tuple[int, ...]:
         return (*values[:axis], value, *values[axis + 1 :])

@@ -36,7 +36,7 @@ def narrow_input(node: Node) -> object:
 
 
 def int16(node: Node) -> object:
-    """Inputs and outputs must be int16."""
+    """Inputs and outputs must be int16, or of 8 bits for a table."""
     return _other_type(computed(node), ["int16"])
 
 

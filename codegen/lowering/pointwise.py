@@ -26,7 +26,7 @@ POINTWISE: dict[str, Pointwise] = {}
 
 
 def pointwise(*ops: str, operands: int = 1, when: Callable[[Node], bool] = lambda node: True) -> None:
-    """Declare that each output element of these operators depends on the same element of their operands alone."""
+    """Declare that each output element depends on the same element of the operands alone."""
     POINTWISE.update(dict.fromkeys(ops, Pointwise(operands, when)))
 
 
@@ -78,7 +78,7 @@ def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
 
 
 def tabulate(b: Builder, node: Node) -> Tensor | None:
-    """The shortest expression that ends in `node`, as one table. Its parts need not suit the NPU themselves."""
+    """The shortest expression that ends in `node`, as one table. Its parts need not suit the NPU."""
     if len(node.outputs) != 1 or node.output.dtype not in BYTES:
         return None
     if not (found := expression(b, node, lambda x: x.dtype in BYTES)):

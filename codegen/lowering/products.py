@@ -1,4 +1,4 @@
-"""Products that are not a plain convolution: grouped, multiplied in depth, transposed, and of two variables."""
+"""Products that are not a plain convolution: grouped, multiplied in depth, transposed, and of matrices."""
 
 from dataclasses import replace
 from itertools import product
@@ -7,9 +7,10 @@ import numpy as np
 
 from codegen.graph import Array, Tensor
 from codegen.graph.primitives import Arithmetic
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import PLAIN, chunks, convert, elementwise
 from codegen.lowering.reductions import reduce_sum
+from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axis, Filter, dense, slide
 
 _SHALLOW = (
@@ -45,7 +46,7 @@ def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> T
 def transposed(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> Tensor:
     """Tap t of input i adds to output `i*stride + t - before`. The input has rank 4.
 
-    Outputs a stride apart use the same taps, so each such phase is a plain convolution, and no zeros are multiplied.
+    Outputs a stride apart use the same taps, so each such phase is a plain convolution, with no zeros in it.
     """
     assert what.weights is not None
     pieces = []
@@ -74,13 +75,18 @@ def matmul(
     """[..., M, K] times [..., N, K] transposed; `how` has both zero points."""
     if right.is_constant:
         return _by_weights(b, left, right, Filter("npu.conv", dtype, how, bias=bias))
-    if left.dtype == "int16":
-        raise Unsupported("Two computed matrices must have 8 bits, so that their sums fit 32.")
+    _sums_fit(left)
     scaling = replace(how, input_zero_points=(0,))
     if bias is None:
         return _row_by_row(b, left, right, dtype, how.input_zero_points, scaling)
     sums = _row_by_row(b, left, right, "int32", how.input_zero_points, PLAIN)
     return convert(b, elementwise(b, "npu.add", [sums, b.constant(bias)]), dtype, scaling)
+
+
+@guard
+def _sums_fit(matrix: Tensor) -> object:
+    """In a product of two computed matrices, both must have 8 bits."""
+    return matrix.dtype if matrix.dtype == "int16" else None
 
 
 def _by_weights(b: Builder, left: Tensor, right: Tensor, what: Filter) -> Tensor:

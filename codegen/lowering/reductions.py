@@ -10,8 +10,9 @@ import numpy as np
 from codegen.graph import Tensor
 from codegen.graph.primitive_rules import MAX_DIMENSION, kernel_fits
 from codegen.graph.primitives import Arithmetic, Gains, Window
-from codegen.lowering.builder import Builder, Shape, Unsupported
+from codegen.lowering.builder import Builder, Shape
 from codegen.lowering.maps import PLAIN, chunks, convert, elementwise, map_shape
+from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axis, Filter, slide
 
 
@@ -75,8 +76,7 @@ def arg_max(b: Builder, x: Tensor, axis: int) -> Tensor:
         )
         rank = b.select(b.bitcast(best, (*best.shape, 2), "uint8"), {-1: range(1)})
         return b.reshape(elementwise(b, "npu.sub", [count - 1, rank]), best.shape)
-    if count > 1 << 16:
-        raise Unsupported(f"The axis may have 65536 elements; here: {count}.")
+    _ranks_fit(count)
     below = elementwise(b, "npu.sub", [x, reduce_max(b, x, [axis])], "int16", Arithmetic(clamp=(-1, 0)))
     how = Arithmetic((-1, -32768), output_zero_point=-32768)
     best = reduce_max(
@@ -89,6 +89,12 @@ def as_int64(b: Builder, positions: Tensor, shape: Shape) -> Tensor:
     """The upper half of a position is zero."""
     halves = b.pad(b.reshape(positions, (*shape, 1)), [*[(0, 0)] * len(shape), (0, 1)], 0)
     return b.bitcast(halves, shape, "int64")
+
+
+@guard
+def _ranks_fit(count: int) -> object:
+    """The axis along which a position is sought may have 65536 elements."""
+    return count if count > 1 << 16 else None
 
 
 def _pool(b: Builder, x: Tensor, axes: Collection[int], what: Filter) -> Tensor:

@@ -4,7 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from codegen.graph import Node, Tensor
 from codegen.lowering.builder import Builder, Unsupported
@@ -14,6 +14,7 @@ Limit = Callable[[Node], object]
 # Gives the values of the node's outputs, at any rank; or None to pass the node on to the next lowering.
 Lower = Callable[[Builder, Node], Tensor | Sequence[Tensor] | None]
 L = TypeVar("L", bound=Lower)
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -23,23 +24,34 @@ class Lowering:
 
     def check(self, node: Node) -> None:
         for limit in self.limits:
-            if (offence := limit(node)) is not None:
-                raise Unsupported(f"{sentence(limit).removesuffix('.')}; here: {offence}.")
+            _enforce(limit, limit(node))
 
 
 LOWERINGS: dict[str, list[Lowering]] = defaultdict(list)
+GUARDS: list[Callable[..., object]] = []
 
 
-def sentence(function: Limit | Lower) -> str:
+def sentence(function: Callable[..., object]) -> str:
     """The first paragraph of a docstring, on one line."""
     return " ".join((inspect.getdoc(function) or function.__name__).split("\n\n")[0].split())
+
+
+def _enforce(limit: Callable[..., object], offence: object) -> None:
+    if offence is not None:
+        raise Unsupported(f"{sentence(limit).removesuffix('.')}; here: {offence}.")
+
+
+def guard(limit: Callable[P, object]) -> Callable[P, None]:
+    """A limit on a step of a decomposition, whatever operator that serves. Calling it enforces it."""
+    GUARDS.append(limit)
+    return lambda *values, **named: _enforce(limit, limit(*values, **named))
 
 
 def lowering(*ops: str, limits: Sequence[Limit] = ()) -> Callable[[L], L]:
     """Register a way to compute these operators. Ways are tried in the order of their registration.
 
     A lowering may look through `builder.producer` and read tensors further up. It then claims the whole
-    pattern that ends in its node: operators that nothing else needs are dropped, and it inherits their layers.
+    pattern that ends in its node, with its layers; operators that nothing else needs are dropped.
     """
 
     def register(lower: L) -> L:

@@ -10,9 +10,10 @@ import numpy as np
 from codegen.graph import Array, Tensor
 from codegen.graph.primitive_rules import MAX_DIMENSION, MAX_WEIGHT
 from codegen.graph.primitives import Arithmetic, Scale, Window
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.gathering import Run, runs, take
 from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axis, Filter, slide
 
 _MAX_PHASES = 400  # operations; beyond that, blending whole tensors in 32 bits is the smaller program
@@ -86,10 +87,15 @@ def blended(
 
 def _in_32_bits(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
     """Along the width, then along the height."""
-    bits = (rows.one * columns.one - 1).bit_length()
-    if bits + np.iinfo(x.dtype).bits > 30:
-        raise Unsupported(f"A blend of four values must fit 30 bits; here: the shares alone take {bits}.")
+    _blend_fits(x, rows.one * columns.one)
     return _along(b, _along(b, convert(b, x, "int32"), 2, columns), 1, rows)
+
+
+@guard
+def _blend_fits(x: Tensor, total: int) -> object:
+    """A bilinear blend must fit 30 bits: any size will do for 8 bits, and shares of 1/128 for 16."""
+    bits = (total - 1).bit_length() + np.iinfo(x.dtype).bits
+    return f"{bits} bits" if bits > 30 else None
 
 
 def _along(b: Builder, x: Tensor, axis: int, blend: Blend) -> Tensor:

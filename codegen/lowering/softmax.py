@@ -4,39 +4,44 @@ import numpy as np
 
 from codegen.graph import Array, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import convert, elementwise, int16_pairs
+from codegen.lowering.newton import product, reciprocal
 from codegen.lowering.reductions import reduce_max, reduce_sum
+from codegen.lowering.registry import guard
 from codegen.lowering.windows import Filter, dense
-from codegen.reference.fixed_point import fixed
 from codegen.reference.tflite.softmax import normalised
 
-MAX_CLASSES = 4095  # so that the sum of the exponentials fits 32 bits
 _SUM_BITS = 12
 _LANES, _WIDEST = 8, 32
 
 
 def softmax_8(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:
     """`powers[d]` is the exponential, with 31 fraction bits, of a value d codes below the largest."""
-    if x.shape[-1] > MAX_CLASSES:
-        raise Unsupported(f"The last axis may have {MAX_CLASSES} elements; here: {x.shape[-1]}.")
     if x.shape[-1] == 2 and b.features.int16:
         return _of_two(b, x, powers, dtype)
     codes = np.iinfo(dtype)
-    # TFLite saturates a reciprocal of exactly 1. We do not, which could only show at a tie.
-    if (powers[powers > 1 << 30] % (1 << 30 - codes.bits) == 0).any():
-        raise Unsupported("No exponential may lie exactly between two codes of the output.")
+    _no_tie(powers, codes.bits)
     x = _in_rows(b, x)
     look_up = Arithmetic(output_zero_point=127, table=powers[::-1].astype(np.int32))
     exponentials = elementwise(b, "npu.sub", [x, reduce_max(b, x, [-1])], "int32", look_up)
     terms = elementwise(b, "npu.shr", [exponentials, _SUM_BITS], how=Arithmetic(rounding="natural"))
     total = _across(b, reduce_sum(b, terms, [-1], "int32"))
     headroom = _headroom(b, total)
-    inverse = _reciprocal(b, _product(b, total, headroom, 1))
-    shares = _product(b, exponentials, _across(b, inverse), 30)
+    inverse = reciprocal(b, product(b, total, headroom, 1))
+    shares = product(b, exponentials, _across(b, inverse), 30)
     shift = Scale(1, _SUM_BITS + 31 - codes.bits)
     how = Arithmetic(scales=(shift,), rounding="natural", output_zero_point=codes.min)
     return elementwise(b, "npu.mul", [shares, _across(b, headroom)], dtype, how)
+
+
+@guard
+def _no_tie(powers: Array, bits: int) -> object:
+    """No exponential of a softmax may lie exactly between two codes of the output.
+
+    TFLite saturates a reciprocal of exactly 1. We do not, which could only show at such a tie.
+    """
+    return next((int(power) for power in powers if power > 1 << 30 and power % (1 << 30 - bits) == 0), None)
 
 
 def softmax_16(b: Builder, x: Tensor, to_index: Scale, powers: Array, reciprocals: Array) -> Tensor:
@@ -47,7 +52,7 @@ def softmax_16(b: Builder, x: Tensor, to_index: Scale, powers: Array, reciprocal
     total = _across(b, reduce_sum(b, exponentials, [-1], "int32"))
     headroom = _headroom(b, total)
     look_up = Arithmetic(table=int16_pairs(reciprocals))
-    inverse = elementwise(b, "npu.sub", [_product(b, total, headroom, 15), 3 << 15], "int16", look_up)
+    inverse = elementwise(b, "npu.sub", [product(b, total, headroom, 15), 3 << 15], "int16", look_up)
     shares = elementwise(b, "npu.mul", [exponentials, _across(b, inverse)])
     how = Arithmetic(scales=(Scale(1, 31),), rounding="natural", clamp=(0, 32767))
     return elementwise(b, "npu.mul", [shares, _across(b, headroom)], "int16", how)
@@ -70,20 +75,6 @@ def _across(b: Builder, x: Tensor) -> Tensor:
 def _headroom(b: Builder, x: Tensor) -> Tensor:
     """The power of two that takes a number into [2^31, 2^32)."""
     return elementwise(b, "npu.shl", [1, elementwise(b, "npu.clz", [x])])
-
-
-def _product(b: Builder, x: Tensor, y: Tensor | int, shift: int) -> Tensor:
-    return elementwise(b, "npu.mul", [x, y], how=Arithmetic(scales=(Scale(1, shift),), rounding="natural"))
-
-
-def _reciprocal(b: Builder, x: Tensor) -> Tensor:
-    """From 31 fraction bits in [1/2, 1) to 29, by gemmlowp's three Newton-Raphson steps."""
-    estimate = elementwise(b, "npu.add", [_product(b, x, fixed(-32 / 17, 2), 31), fixed(48 / 17, 2)])
-    for _ in range(3):
-        error = elementwise(b, "npu.sub", [fixed(1, 2), _product(b, x, estimate, 31)])
-        step = elementwise(b, "npu.mul", [_product(b, estimate, error, 31), 4])
-        estimate = elementwise(b, "npu.add", [estimate, step])
-    return estimate
 
 
 def _of_two(b: Builder, x: Tensor, powers: Array, dtype: str) -> Tensor:

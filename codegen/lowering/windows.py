@@ -1,4 +1,4 @@
-"""Convolutions and pools of any batch, stride, dilation, padding and size, as operations that the hardware has."""
+"""Convolutions and pools of any batch, stride, dilation, padding and size, as the hardware's operations."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,11 +11,12 @@ from codegen.graph.primitive_rules import MAX_DILATION, MAX_DIMENSION, MAX_PADDI
 from codegen.graph.primitives import Arithmetic, Window, row_major
 from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.maps import chunks, fold_rows
+from codegen.lowering.registry import guard
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Tap t of output i reads position `i*stride + t*dilation - before`; outside the input that is padding."""
+    """Tap t of output i reads position `i*stride + t*dilation - before`, which may be padding."""
 
     outputs: int
     taps: int = 1
@@ -197,8 +198,7 @@ def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | No
         return _taps_as_channels(b, x, axes, 1 if awkward[1] or axes[0].taps == 1 else 0, what)
     rows, columns = axes
     taps, count = rows.taps * columns.taps, rows.outputs * columns.outputs
-    if not kernel_fits(what.op, Window((1, taps))):
-        raise Unsupported(f"A depthwise kernel may have 4096 taps, and a pool 65536; here: {taps}.")
+    _few_taps(what.op, taps)
     x = _padded(b, _padded(b, x, 0, rows, what), 1, columns, what)
     line, pixel, _ = row_major(x.shape)
     shape = (rows.outputs, columns.outputs, rows.taps, columns.taps, x.shape[2])
@@ -207,6 +207,12 @@ def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | No
     if what.weights is not None:
         what = replace(what, weights=what.weights.reshape(-1, 1, taps, 1))
     return b.reshape(slide(b, gathered, Axis(count), Axis(1, taps), what), (*shape[:2], shape[4]))
+
+
+@guard
+def _few_taps(op: str, taps: int) -> object:
+    """A depthwise kernel may have 4096 taps, and a pool that is not global 65536."""
+    return None if kernel_fits(op, Window((1, taps))) else taps
 
 
 def _taps_as_channels(b: Builder, x: Tensor, axes: Axes, index: int, what: Filter) -> Tensor:

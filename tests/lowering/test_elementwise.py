@@ -19,7 +19,7 @@ def every_code(build, dtype, **quantisation):
     [
         *((op, NARROW, None) for op in ("RELU", "RELU6", "LOGISTIC", "TANH")),
         *((op, ("int8", "uint8"), LiteRt) for op in ("RELU_N1_TO_1", "RELU_0_TO_1", "GELU")),
-        *((op, ("int8", "int16"), LiteRt) for op in ("EXP",)),
+        ("EXP", ("int8", "int16"), LiteRt),
         ("ABS", ("int8", "int16"), Tflm),
         ("HARD_SWISH", ("int8", "uint8"), None),
         ("ELU", ("int8",), Tflm),
@@ -39,6 +39,12 @@ def test_int16_functions_over_the_full_range(op, scale):
 @pytest.mark.parametrize(("op", "dtype", "oracle"), [("RSQRT", "int8", Tflm), ("LOG", "int8", LiteRt)])
 def test_functions_of_positive_numbers(op, dtype, oracle):
     assert_exact(every_code(operator(op, scale=0.03, zero_point=-20), dtype, zero_point=-128), oracle)
+
+
+@pytest.mark.parametrize(("source", "target"), [(1e-3, 1e-3), (3e-5, 6e-3), (2.3e-4, 7e-5)])
+def test_int16_inverse_square_root(source, target):
+    graph = network(operator("RSQRT", scale=target), (1, 64, 64, 8), dtype="int16", scale=source)
+    assert_exact(graph, inputs=[np.arange(32768, dtype=np.int16).reshape(1, 64, 64, 8)])
 
 
 @pytest.mark.parametrize("dtype", NARROW)

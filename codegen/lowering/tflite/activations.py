@@ -6,9 +6,10 @@ import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import QUANTISED, int16, integers, quantised
 from codegen.lowering.maps import convert, elementwise, int16_pairs
+from codegen.lowering.newton import inverse_square_root
 from codegen.lowering.pointwise import BYTES, codes, evaluate, pointwise, varying_operands
 from codegen.lowering.registry import lowering
 from codegen.lowering.tflite.scaling import clamp, first_exact, requantising
@@ -19,6 +20,7 @@ from codegen.reference.tflite.activations import (
     leaky_relu_multipliers,
     ratio_multiplier,
     real_function,
+    rsqrt_multiplier,
 )
 from codegen.reference.tflite.arithmetic import mul_multiplier
 from codegen.reference.tflite.tables import int16_table
@@ -76,30 +78,48 @@ def negate(b: Builder, node: Node) -> Tensor:
     x, every = node.input(0), codes("int16")
     how = requantising(node, quantise_multiplier(x.scale / node.output.scale), x)
     candidates = (replace(how, rounding="natural"), how)
-    if exact := first_exact(candidates, x.zero_point - every.astype(int), evaluate(node, {x: every})):
-        return elementwise(
-            b, "npu.mul", [x, -1], x.dtype, replace(exact, input_zero_points=(x.zero_point, 0))
-        )
-    raise Unsupported("An integer multiplier must round every code as the ratio of the scales does.")
+    exact = first_exact(candidates, x.zero_point - every.astype(int), evaluate(node, {x: every}))
+    return elementwise(b, "npu.mul", [x, -1], x.dtype, replace(exact, input_zero_points=(x.zero_point, 0)))
 
 
 @lowering("LOGISTIC", "TANH", limits=_INT16)
 def squash(b: Builder, node: Node) -> Tensor:
-    """The hardware's own function."""
+    """The hardware's own function for int16."""
     how = Arithmetic(scales=(Scale(*int16_input_scaling(node)),), rounding="natural")
     return convert(
         b, node.input(0), "int16", replace(how, function="tanh" if node.op == "TANH" else "sigmoid")
     )
 
 
-@lowering("EXP", "LOG", "GELU", limits=_INT16)
+def _samples(node: Node) -> Array:
+    x, y = node.input(0), node.output
+    return int16_table(real_function(node), x.scale, x.zero_point, y.scale, y.zero_point)
+
+
+def gentle_slopes(node: Node) -> object:
+    """Neighbouring entries of the table may differ by 32767."""
+    step = np.abs(np.diff(_samples(node))).max()
+    return step if step > 32767 else None
+
+
+@lowering("EXP", "LOG", "GELU", limits=[*_INT16, gentle_slopes])
 def interpolated(b: Builder, node: Node) -> Tensor:
     """An interpolated table of 512 pieces."""
-    x, y = node.input(0), node.output
-    samples = int16_table(real_function(node), x.scale, x.zero_point, y.scale, y.zero_point)
-    if (step := np.abs(np.diff(samples)).max()) > 32767:
-        raise Unsupported(f"Neighbouring entries of the table may differ by 32767; here: {step}.")
-    return convert(b, x, "int16", Arithmetic(table=int16_pairs(samples)))
+    return convert(b, node.input(0), "int16", Arithmetic(table=int16_pairs(_samples(node))))
+
+
+@lowering("RSQRT", limits=_INT16)
+def inverse_root(b: Builder, node: Node) -> Tensor:
+    """TFLite's five Newton-Raphson steps, in 34 operations. A table would not be exact."""
+    x, zero = node.input(0), node.input(0).zero_point
+    positive = convert(b, elementwise(b, "npu.max", [x, zero + 1], "int16"), "int32", Arithmetic((zero,)))
+    how = replace(requantising(node, rsqrt_multiplier(node)), input_zero_points=(0,))
+    roots = convert(b, inverse_square_root(b, positive), "int16", how)
+    # What is not positive gives the highest code.
+    step = Arithmetic(scales=(Scale(65535),), output_zero_point=-32768)
+    return elementwise(
+        b, "npu.max", [roots, elementwise(b, "npu.sub", [zero + 1, x], "int16", step)], "int16"
+    )
 
 
 @lowering("LEAKY_RELU", limits=QUANTISED)

@@ -7,7 +7,7 @@ import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import QUANTISED, constant, first
 from codegen.lowering.products import grouped, matmul, transposed
 from codegen.lowering.registry import lowering
@@ -110,9 +110,7 @@ def _rounding_once(node: Node, how: Arithmetic) -> Arithmetic:
     shift = 32 - math.frexp(real)[1]
     multipliers = (int(real * 2.0**shift) + step for step in (1, 0))
     candidates = (replace(how, scales=(Scale(m, shift),), rounding="natural") for m in multipliers)
-    if exact := first_exact(candidates, sums, finish(node, round_half_away(sums * real)).astype(np.uint8)):
-        return exact
-    raise Unsupported(f"A 32-bit multiplier must round every sum as the scale does; here: {real}.")
+    return first_exact(candidates, sums, finish(node, round_half_away(sums * real)).astype(np.uint8))
 
 
 @lowering("BATCH_MATMUL", limits=QUANTISED)

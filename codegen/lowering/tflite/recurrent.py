@@ -9,11 +9,11 @@ import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant, first, narrow, quantised
 from codegen.lowering.maps import convert, elementwise
 from codegen.lowering.reductions import reduce_sum
-from codegen.lowering.registry import lowering
+from codegen.lowering.registry import guard, lowering
 from codegen.lowering.tflite.convolution import small_weights
 from codegen.lowering.tflite.scaling import scales, scaling_64
 from codegen.lowering.windows import Filter, dense
@@ -35,7 +35,7 @@ _PARAMETERS = (*INPUT_WEIGHTS, *RECURRENT_WEIGHTS, *BIASES)
 _ADMIT, _KEEP, _CANDIDATE, _EMIT = _GATES = range(4)
 # The gates' steps are three of those that the hardware's functions take.
 _TANH = Arithmetic(scales=(Scale(3),), function="tanh", rounding="natural")
-# TFLite saturates a gate's sum. The sigmoid only rises, so a clamp after it is the same; tanh is flat by then.
+# TFLite saturates a gate's sum. The sigmoid only rises, so a clamp after it is the same; tanh is flat there.
 _LOWEST, _HIGHEST = sigmoid_int16(3 * np.array([-32768, 32767])).tolist()
 _SIGMOID = replace(_TANH, function="sigmoid", clamp=(_LOWEST, _HIGHEST))
 
@@ -52,12 +52,13 @@ def plain_cell(node: Node) -> object:
 _LIMITS = (narrow, quantised, small_weights)
 
 
-def _state(b: Builder, node: Node, position: int) -> Tensor:
-    """A store takes effect when its section ends, so nothing else may be looking."""
-    state = node.input(position)
-    if not state.is_variable or not b.graph.is_private(state):
-        raise Unsupported(f"The state must be a variable that nothing else uses; here: '{state.name}'.")
-    return state
+@guard
+def _own_state(b: Builder, state: Tensor) -> object:
+    """The state of an LSTM or SVDF must be a variable that nothing else uses.
+
+    A store takes effect only when its section ends.
+    """
+    return None if state.is_variable and b.graph.is_private(state) else f"'{state.name}'"
 
 
 @lowering(
@@ -68,7 +69,9 @@ def lstm(b: Builder, node: Node) -> Tensor:
     """Seventeen operations for each time step."""
     x, time = node.input(0), 0 if node.attrs["time_major"] else 1
     batch, units = x.shape[1 - time], node.output.shape[2]
-    states = [_state(b, node, position) for position in (HIDDEN, CELL)]
+    states = node.input(HIDDEN), node.input(CELL)
+    for state in states:
+        _own_state(b, state)
     hidden, cell = (b.reshape(state, (batch, units)) for state in states)
     from_input = [_weights(node, x, INPUT_WEIGHTS[gate], node.input(BIASES[gate]).value) for gate in _GATES]
     from_hidden = [_weights(node, states[0], RECURRENT_WEIGHTS[gate]) for gate in _GATES]
@@ -116,7 +119,8 @@ def _step(b: Builder, node: Node, gate: Callable[[int], Tensor], cell: Tensor) -
 def svdf(b: Builder, node: Node) -> Tensor:
     """A product for the features, which join the state, and a weighted sum of that."""
     x, features, taps, output = node.input(0), node.input(1), node.input(2), node.output
-    state, bias, (filters, length) = _state(b, node, 4), node.optional(3), taps.shape
+    state, bias, (filters, length) = node.input(4), node.optional(3), taps.shape
+    _own_state(b, state)
     to_state = scales(quantise_multiplier(x.scale * features.scale / state.scale))
     how = Arithmetic((x.zero_point,), scales=to_state, output_zero_point=state.zero_point)
     shape = (x.shape[0], filters, length)

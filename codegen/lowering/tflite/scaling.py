@@ -7,6 +7,7 @@ import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
+from codegen.lowering.registry import guard
 from codegen.reference.fixed_point import Multiplier, reduce_multiplier
 from codegen.reference.primitives import finished
 from codegen.reference.tflite.quantised import activation_range, type_range
@@ -46,7 +47,15 @@ def requantising(node: Node, multiplier: Multiplier, *inputs: Tensor) -> Arithme
     )
 
 
-def first_exact(candidates: Iterable[Arithmetic], sums: Array, expected: Array) -> Arithmetic | None:
+def first_exact(candidates: Iterable[Arithmetic], sums: Array, expected: Array) -> Arithmetic:
     """The first whose output stage turns each of the sums into the expected code."""
-    dtype = expected.dtype.name
-    return next((how for how in candidates if (finished(sums, how, dtype) == expected).all()), None)
+    errors = [(int((finished(sums, how, expected.dtype.name) != expected).sum()), how) for how in candidates]
+    wrong, best = min(errors, key=lambda pair: pair[0])
+    _rounds_alike(wrong)
+    return best
+
+
+@guard
+def _rounds_alike(wrong: int) -> object:
+    """A multiplier must match TFLite's floating point, in uint8 FULLY_CONNECTED and int16 NEG."""
+    return f"{wrong} values differ" if wrong else None

@@ -11,7 +11,7 @@ from codegen.reference.tflite.softmax import exponentials, int16_multiplier, int
 
 @lowering("SOFTMAX", limits=[narrow, quantised])
 def softmax(b: Builder, node: Node) -> Tensor:
-    """TFLite's fixed-point algorithm: 26 operations for 8 bits, 9 for 16, and a table for two 8-bit classes."""
+    """TFLite's algorithm: 26 operations for 8 bits, 9 for 16, and a table for two 8-bit classes."""
     x = node.input(0)
     if x.dtype == "int16":
         return softmax_16(b, x, scales(int16_multiplier(node))[0], *int16_tables())

@@ -134,6 +134,12 @@ def squash(node: Node, x: Array) -> Array:
     return np.select([x <= -radius, x >= radius], [-128, 127], saturate(codes, 8))
 
 
+def rsqrt_multiplier(node: Node) -> Multiplier:
+    """From the inverse root of a code, with 20 fraction bits, to the output's scale."""
+    value, shift = quantise_multiplier(1 / (math.sqrt(node.input(0).scale) * node.output.scale))
+    return Multiplier(value, shift - 20)
+
+
 @operator("RSQRT")
 def rsqrt(node: Node, x: Array) -> Array:
     source, output = node.input(0), node.output
@@ -142,8 +148,7 @@ def rsqrt(node: Node, x: Array) -> Array:
     x = centred(source, x)  # runtimes stop at a negative value; it is taken for zero, so that tables exist
     inverse = inverse_square_root(np.maximum(x, 0))
     roots = rescale(1, Multiplier(inverse.value, inverse.shift + 20))
-    scale = quantise_multiplier(1 / float(np.sqrt(F32(source.scale)) * F32(output.scale)))
-    codes = finish(node, rescale(roots, Multiplier(scale.value, scale.shift - 20)))
+    codes = finish(node, rescale(roots, rsqrt_multiplier(node)))
     return np.where(x <= 0, type_range(output)[1], codes)
 
 
