@@ -49,6 +49,7 @@ class Builder:
         self.nodes: list[Node] = []
         self.visited: set[Node] = set()
         self._source = node
+        self._defined: dict[Tensor, Tensor] = {}  # results that now go by a tensor of the source
         self._stem = node.outputs[0].name if node.outputs else node.op
 
     def producer(self, tensor: Tensor, *ops: str) -> Node | None:
@@ -149,15 +150,16 @@ class Builder:
                 f"The output must have the type and shape that the inputs imply; here: {target.dtype} "
                 f"{list(target.shape)} for {value.dtype} {list(value.shape)}."
             )
-        last = self.nodes[-1] if self.nodes else None
-        attrs = {"index": Index(0, row_major(target.shape))}
-        if last and last.outputs == [value] and self._source.outputs == [target]:
-            if value.shape == target.shape:
-                last.outputs = [target]
-                return
-            if is_reshape(last):
-                value = self.nodes.pop().input(0)
-        self._append(Node("npu.view", [value], [target], attrs, self._source.layers))
+        value = self._defined.get(value, value)
+        maker = next((node for node in reversed(self.nodes) if node.outputs == [value]), None)
+        unread = value not in self._defined.values() and all(value not in node.inputs for node in self.nodes)
+        if maker and unread and (value.shape == target.shape or is_reshape(maker)):
+            if value.shape != target.shape:
+                maker.attrs = {"index": Index(0, row_major(target.shape))}
+            maker.outputs, self._defined[value] = [target], target
+        else:
+            attrs = {"index": Index(0, row_major(target.shape))}
+            self._append(Node("npu.view", [value], [target], attrs, self._source.layers))
 
     def _append(self, node: Node) -> None:
         if sentence := problem(node) or missing_feature(node, self.features):

@@ -31,16 +31,16 @@ def inline_values(function: Function, context: Context) -> None:
     # What has to be stored anyway starts new expressions, so that its own input need not be kept as well.
     stored = _stored(graph, _expressions(function, ()))
     expressions = _expressions(function, stored)
-    stored |= _stored(graph, expressions)
+    stored = (stored | _stored(graph, expressions)) & expressions.keys()
     nodes = []
     for node in function.nodes:
         nodes.append(node)
-        result = expressions.get(node.output) if node.outputs and node.output in stored else None
-        if result and result.steps > 1 and node.output.dtype in BYTES:
-            root, values, _ = result
-            b = Builder(_whole(graph, node, root), context.features, graph)
-            b.define(node.output, look_up(b, b.reshape(root, _shape_of_work(graph, node)), values))
-            nodes[-1:] = b.nodes
+        if node.op in COMPUTING and node.output in stored and node.output.dtype in BYTES:
+            root, values, steps = expressions[node.output]
+            if steps > 1:
+                b = Builder(_whole(graph, node, root), context.features, graph)
+                b.define(node.output, look_up(b, b.reshape(root, node.output.shape), values))
+                nodes[-1:] = b.nodes
     function.nodes = nodes
     remove_dead_code(function)
 
@@ -65,18 +65,13 @@ def _expressions(function: Function, stored: Container[Tensor]) -> dict[Tensor, 
 
 
 def _stored(graph: Graph, expressions: dict[Tensor, Expression]) -> set[Tensor]:
-    """The results that something other than a longer expression needs."""
-    return {
-        x
-        for x in expressions
-        if x in graph.outputs or any(not r.outputs or r.output not in expressions for r in graph.readers[x])
-    }
+    """The results that something other than a longer expression needs, under any shape."""
 
+    def continues(reader: Node) -> bool:
+        return bool(reader.outputs) and reader.output in expressions
 
-def _shape_of_work(graph: Graph, node: Node) -> tuple[int, ...]:
-    while node.op not in COMPUTING:
-        node = graph.producers[node.input(0)]
-    return node.output.shape
+    needed = (x for x in expressions if x in graph.outputs or not all(map(continues, graph.readers[x])))
+    return {node.output for node in map(graph.through_reshapes, needed) if node}
 
 
 def _whole(graph: Graph, last: Node, root: Tensor) -> Node:
