@@ -19,6 +19,7 @@ from simulator.engine.views import View
 from simulator.isa.ops import Kernel, Upscale
 
 _BAND_BYTES = 96 << 10  # so that a band is still in the CPU's cache when it is read
+_FEWEST_WINDOWS = 4  # high that a band is, so that little of it is staged twice
 _LARGEST_TILE = 8
 
 
@@ -66,7 +67,7 @@ def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Ba
         return
     columns = (width - 1) * window.stride_x + window.width
     row_bytes = columns * depth * form.bits // 8
-    most_rows = max(_BAND_BYTES // row_bytes, 4 * window.height) // window.stride_y + 1
+    most_rows = max(_BAND_BYTES // row_bytes, _FEWEST_WINDOWS * window.height) // window.stride_y + 1
     rows_each = -(-height // -(-height // most_rows))
     read = source.extents()
     source = source._replace(shape=source.shape._replace(depth=depth))

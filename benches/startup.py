@@ -1,0 +1,107 @@
+"""What a whole `macloom run` costs: the first and later ones, and on a network ten times as large.
+
+    python -m benches.startup
+
+Times are the CPU time of the process, and the least of several.
+"""
+
+import copy
+import os
+import subprocess
+import sys
+import tempfile
+from typing import NamedTuple
+
+import numpy as np
+
+import macloom
+from benches.speed import least_seconds
+from tests.engine.editing import edited
+from tests.oracles import corpus_model, vela
+
+REPEATS = 7
+# A child's peak memory would start at its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, capture_output=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def cost(*arguments, **variables):
+    command = [sys.executable, "-c", _MEASURE, *arguments]
+    return Cost(*map(float, subprocess.check_output(command, env=os.environ | variables).split()))
+
+
+def start_up():
+    """Seconds for `import numba`, a first run of Vela's mlperf_kws, and a later one."""
+    run = "-m", "macloom", "run", vela(corpus_model("mlperf_kws"))
+    with tempfile.TemporaryDirectory() as empty:
+        first = cost(*run, NUMBA_CACHE_DIR=empty)
+        pairs = [(cost("-c", "import numba"), cost(*run, NUMBA_CACHE_DIR=empty)) for _ in range(REPEATS)]
+    numba, later = map(min, zip(*pairs, strict=True))
+    return numba.seconds, first.seconds, later.seconds
+
+
+def side_by_side(name, copies):
+    """Copies of a network on one input. Each has its weights in another order, so that none are shared."""
+
+    def repeat(model):
+        graph = model.subgraphs[0]
+        tensors, operators, outputs = [*graph.tensors], [*graph.operators], [*graph.outputs]
+        for number in range(1, copies):
+            twin = {index: len(graph.tensors) + index for index in range(len(tensors))}
+            twin |= {index: index for index in (-1, *graph.inputs)}
+            for tensor in map(copy.copy, tensors):
+                tensor.name += b"_%d" % number
+                buffer = copy.copy(model.buffers[tensor.buffer])
+                if buffer.data is not None and len(tensor.shape) == 4:
+                    buffer.data, tensor.buffer = np.roll(buffer.data, number), len(model.buffers)
+                    model.buffers.append(buffer)
+                graph.tensors.append(tensor)
+            for operator in map(copy.copy, operators):
+                operator.inputs, operator.outputs = (
+                    [twin[i] for i in each] for each in (operator.inputs, operator.outputs)
+                )
+                graph.operators.append(operator)
+            graph.outputs = [*graph.outputs, *map(twin.get, outputs)]
+
+    return edited(corpus_model(name), repeat)
+
+
+def growth():
+    """For a tiny network, MobileNet V2 and ten of it: the cost of a run, and seconds for an inference."""
+    large = {copies: vela(side_by_side("mobilenet_v2_224_int8", copies)) for copies in (1, 10)}
+    files = {0: vela(corpus_model("hello_world")), **large}
+    simulators = {copies: macloom.Simulator(file) for copies, file in large.items()}
+    (spec,) = simulators[1].inputs
+    inference = least_seconds(simulators, [np.zeros(spec.shape, spec.dtype)])
+    costs = {
+        copies: min(cost("-m", "macloom", "run", file) for _ in range(3)) for copies, file in files.items()
+    }
+    return costs, inference
+
+
+def main():
+    numba, first, later = start_up()
+    print(f"import numba       {numba:6.2f} s")
+    print(f"first run          {first:6.2f} s  {first / numba:5.1f} times that")
+    print(f"later runs         {later:6.2f} s  {later / numba:5.1f} times that\n")
+    costs, inference = growth()
+    print(f"{'':<19}{'tiny':>10}{'MobileNet V2':>14}{'ten of it':>12}{'growth beyond tiny':>20}")
+    for label, (tiny, one, ten) in zip(
+        ("run, s", "peak memory, MiB"), zip(*costs.values(), strict=True), strict=True
+    ):
+        print(f"{label:<19}{tiny:10.2f}{one:14.2f}{ten:12.2f}{(ten - tiny) / (one - tiny):20.1f}")
+    one, ten = inference.values()
+    print(f"{'inference, ms':<29}{one * 1e3:14.2f}{ten * 1e3:12.2f}{ten / one:20.1f}")
+
+
+if __name__ == "__main__":
+    main()
