@@ -46,7 +46,7 @@ def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic = 
 
 def _counts(axis: Axis, length: int) -> Array:
     starts = np.arange(axis.outputs) * axis.stride - axis.before
-    return np.minimum(starts + axis.taps, length) - np.maximum(starts, 0)
+    return np.asarray(np.minimum(starts + axis.taps, length) - np.maximum(starts, 0))
 
 
 def _hardware_divides(axis: Axis, length: int) -> bool:

@@ -78,7 +78,7 @@ def look_up(b: Builder, x: Tensor, entries: Array) -> Tensor:
 
 def int16_pairs(samples: Array) -> Array:
     """The hardware's table that interpolates between 513 samples."""
-    return np.stack([samples[:-1], np.diff(samples)], axis=1).astype(np.int16)
+    return np.asarray(np.stack([samples[:-1], np.diff(samples)], axis=1), np.int16)
 
 
 def _shrunk(b: Builder, x: Tensor) -> Tensor:

@@ -74,7 +74,9 @@ def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
     output = replace(node.output, dims=max(array.shape for array in arrays), signature=None)
     row = replace(node, inputs=[*inputs, *node.inputs[count:]], outputs=[output])
     interpreter = Interpreter(Module([Function("table", [], [], [])]))
-    return interpreter.evaluate(row, [*arrays, *(x and x.value for x in node.inputs[count:])])[0].reshape(-1)
+    return interpreter.evaluate(row, [*arrays, *(x.value if x else None for x in node.inputs[count:])])[
+        0
+    ].reshape(-1)
 
 
 def tabulate(b: Builder, node: Node) -> Tensor | None:
@@ -100,7 +102,8 @@ def results(root: Tensor, nodes: list[Node], arguments: Array) -> Array:
 
 def expression(b: Builder, last: Node, is_root: Callable[[Tensor], bool]) -> tuple[Tensor, list[Node]] | None:
     """Grow the expression backwards, latest operator first, until a single root feeds it."""
-    nodes, inputs, node = [], {last.output: None}, last
+    nodes: list[Node] = []
+    inputs, node = {last.output: None}, last
     while len(nodes) < _LONGEST_EXPRESSION and (operands := varying_operands(node)):
         nodes.append(node)
         del inputs[node.output]

@@ -60,7 +60,7 @@ def _evaluate(node: Node, interpreter: Interpreter) -> list[Array] | None:
     allowance = _FREE_BYTES + sum(x.nbytes for x in set(node.operands) if x.is_constant)
     if sum(x.nbytes for x in node.outputs if x.is_static) > allowance:
         return None
-    values = interpreter.evaluate(node, [x and _known(x) for x in node.inputs])
+    values = interpreter.evaluate(node, [_known(x) if x else None for x in node.inputs])
     return values if sum(value.nbytes for value in values) <= allowance else None
 
 

@@ -21,7 +21,9 @@ _MOST_PIECES = 16
 
 
 def split_assemblies(function: Function, context: Context) -> None:
-    graph, places, rewrites, nodes = Graph(function), {}, dict[Node, list[Node]](), []
+    graph, nodes = Graph(function), []
+    places: dict[Tensor, Place | None] = {}
+    rewrites: dict[Node, list[Node]] = {}
     for original in function.nodes:
         for node in rewrites.get(original, [original]):
             nodes.append(node)

@@ -277,7 +277,7 @@ def test_a_change_of_type_joins_a_convolution_unless_it_saturates(zero_point, af
 def test_slices_in_their_own_order_are_joined(order, pieces):
     def build(graph, x):
         halves = graph.operator("SPLIT", [3, conv(graph, x)], num_splits=2)
-        return graph.concatenation([*halves[::order], halves[1]])
+        return graph.concatenation([*halves[::order], halves[0]])
 
     graph = network(build, IMAGE)
     assert re.search(r"assemble\((.*?)\)", printed(graph)["join_pieces"])[1].count("%") == pieces
