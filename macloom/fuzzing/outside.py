@@ -61,7 +61,7 @@ def vela(
 
 class _Worker:
     def __init__(self) -> None:
-        self.log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         command = [sys.executable, "-P", worker.__file__]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
@@ -70,7 +70,8 @@ class _Worker:
 
     def ask(self, request: object) -> Any:
         assert self.process.stdin and self.process.stdout
-        self.log.truncate(0)
+        self.log.seek(0)  # the worker shares this position
+        self.log.truncate()
         pickle.dump(request, self.process.stdin)
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)

@@ -5,6 +5,7 @@ They construct valid cases instead of filtering, favour the edges, and shrink to
 
 from macloom.strategies.accelerators import descriptions
 from macloom.strategies.networks import budgets, graphs, operators
+from macloom.strategies.streams import CommandStream, command_streams
 from macloom.strategies.values import inputs, quantisations, tensors
 
-__all__ = ["budgets", "descriptions", "graphs", "inputs", "operators", "quantisations", "tensors"]
+__all__ = ["CommandStream", "budgets", "command_streams", "descriptions", "graphs", "inputs", "operators", "quantisations", "tensors"]
