@@ -30,7 +30,7 @@ class GraphBuilder:
         graph.save("tiny.tflite")
 
     Every operator takes `scale`, `zero_point`, `dtype` and `name` for its output. Without a scale, the
-    output covers what the operator gives on random input, or has the quantisation that TFLite prescribes.
+    output covers what the operator gives on one random input, or has the quantisation that TFLite prescribes.
     Weights, biases and the operands of arithmetic may be arrays: floats are quantised, integers are codes.
     """
 
@@ -236,6 +236,8 @@ class GraphBuilder:
         values = np.zeros(kernel.shape[axis or 0 :][:1], int) if bias is None else np.asarray(bias)
         if not is_quantised(x) or kernel.quantisation is None:
             return kernel, self.constant(values, x.dtype, name="bias")
+        if values.shape != kernel.shape[axis or 0 :][:1]:
+            raise Error(f"weights of shape {kernel.shape} need one bias for each output, not {values.shape}")
         scales = [x.scale * scale for scale in kernel.quantisation.scales]
         offsets = self.constant(values, "int64" if x.dtype == "int16" else "int32", scale=scales, name="bias")
         if values.dtype.kind == "f":

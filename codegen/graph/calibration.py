@@ -18,6 +18,8 @@ _DATA_OPERAND = {
     "SPLIT": 1,
     "TRANSPOSE_CONV": 2,
     "FILL": 1,
+    "ONE_HOT": 2,
+    "SCATTER_ND": 1,
     "SELECT": 1,
     "SELECT_V2": 1,
     "EMBEDDING_LOOKUP": 1,

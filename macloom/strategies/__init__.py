@@ -8,4 +8,14 @@ from macloom.strategies.networks import budgets, graphs, operators
 from macloom.strategies.streams import CommandStream, command_streams
 from macloom.strategies.values import inputs, quantisations, tensors
 
-__all__ = ["CommandStream", "budgets", "command_streams", "descriptions", "graphs", "inputs", "operators", "quantisations", "tensors"]
+__all__ = [
+    "CommandStream",
+    "budgets",
+    "command_streams",
+    "descriptions",
+    "graphs",
+    "inputs",
+    "operators",
+    "quantisations",
+    "tensors",
+]

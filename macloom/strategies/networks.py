@@ -27,8 +27,8 @@ def graphs(
 ) -> GraphStrategy:
     """A network with branches, shared tensors and several inputs and outputs.
 
-    Each step adds one operator, and a RESHAPE if it needs another rank. Without `names`, a step may also add
-    a common pattern, such as a residual block. Steps work on tensors of the given `dtypes`.
+    Each step adds one operator, after another if its input needs reshaping. Without `names`, a step may
+    also add a common pattern, such as a residual block. Steps work on tensors of these `dtypes`.
     """
     if max_steps < 1:
         raise Error(f"max_steps is {max_steps}; it must be at least 1")

@@ -307,3 +307,14 @@ def _range(node: Node) -> Dims:
     if node.output.numpy_type.kind == "f" or not all(tensor.is_constant for tensor in node.operands):
         return (None,)
     return (len(range(*(integers(tensor)[0] for tensor in node.operands))),)
+
+
+@rule("custom.TFLite_Detection_PostProcess")
+def _detections(node: Node) -> list[Dims]:
+    from codegen.reference.tflite.detection import detection_options
+
+    options = detection_options(node)
+    rows = options["max_detections"] * options["max_classes_per_detection"]
+    if rows < 1:
+        raise Mismatch("it allows no detections")
+    return [(1, rows, 4), (1, rows), (1, rows), (1,)]

@@ -143,7 +143,7 @@ def prelu(b: Builder, node: Node) -> Tensor | None:
     x, slopes = node.operands
     if x.dtype in BYTES and b.features.tables and varying_operands(node) == [x]:
         return None
-    above = requantising(node, ratio_multiplier(node, np.float32 if x.dtype == "uint8" else np.float64), x)
+    above = requantising(node, ratio_multiplier(node), x)
     return _two_slopes(b, x, slopes, above, requantising(node, mul_multiplier(node), x, slopes))
 
 

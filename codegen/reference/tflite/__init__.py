@@ -1,7 +1,4 @@
-"""TFLite's operators, equal to TFLite Micro's kernels, or to LiteRT's reference ones for what it lacks.
-
-Where the two derive a multiplier differently, uint8 follows LiteRT, since only LiteRT computes in uint8.
-"""
+"""TFLite's operators, equal to TFLite Micro's kernels, or to LiteRT's reference ones for what it lacks."""
 
 from codegen.reference.tflite import (  # noqa: F401
     activations,

@@ -44,9 +44,9 @@ def sigmoid(x: Array) -> Array:
     return 1 / (1 + in_float32(np.exp)(-x))
 
 
-def ratio_multiplier(node: Node, real: type[np.floating[Any]] = np.float64) -> Multiplier:
-    """From the input's scale to the output's, divided in the given precision."""
-    return quantise_multiplier(real(node.input(0).scale) / real(node.output.scale))
+def ratio_multiplier(node: Node) -> Multiplier:
+    """From the input's scale to the output's."""
+    return quantise_multiplier(node.input(0).scale / node.output.scale)
 
 
 @operator("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
@@ -61,9 +61,8 @@ def relu(node: Node, x: Array) -> Array:
 
 def leaky_relu_multipliers(node: Node) -> tuple[Multiplier, Multiplier]:
     """For positive values and for negative ones."""
-    real = F32 if node.output.dtype == "uint8" else np.float64
-    slope = real(node.input(0).scale) * real(node.attrs["alpha"]) / real(node.output.scale)
-    return ratio_multiplier(node, real), quantise_multiplier(slope)
+    slope = node.input(0).scale * node.attrs["alpha"] / node.output.scale
+    return ratio_multiplier(node), quantise_multiplier(slope)
 
 
 @operator("LEAKY_RELU")

@@ -18,7 +18,7 @@ from codegen.reference.fixed_point import (
     wrap,
 )
 from codegen.reference.registry import check_size, operator, require
-from codegen.reference.tflite.quantised import F32, centred, finish, is_float, is_quantised
+from codegen.reference.tflite.quantised import centred, finish, is_float, is_quantised
 
 Binary = Callable[[Node, Array, Array], Any]
 
@@ -57,10 +57,7 @@ def alignment(node: Node) -> Alignment:
 
 
 def mul_multiplier(node: Node) -> Multiplier:
-    real = F32 if node.output.dtype == "uint8" else np.float64
-    return quantise_multiplier(
-        real(node.input(0).scale) * real(node.input(1).scale) / real(node.output.scale)
-    )
+    return quantise_multiplier(node.input(0).scale * node.input(1).scale / node.output.scale)
 
 
 _ALIGNED = {"ADD": np.add, "SUB": np.subtract, "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b)}
@@ -94,9 +91,7 @@ def div(node: Node, a: Array, b: Array) -> Array:
     a, b = a * np.sign(b), np.abs(b)
     inverse, shift = reciprocal(b, 31)
     headroom = leading_zeros(np.where(a < 0, ~a, a)) - 1
-    scale = quantise_multiplier(
-        F32(node.input(0).scale) / (F32(node.input(1).scale) * F32(node.output.scale))
-    )
+    scale = quantise_multiplier(node.input(0).scale / (node.input(1).scale * node.output.scale))
     quotient = high_multiply(wrap(a << headroom), inverse)
     return finish(node, rescale(quotient, Multiplier(scale.value, scale.shift - shift - headroom)))
 
@@ -159,11 +154,9 @@ def prelu(node: Node, x: Array, alpha: Array) -> Array:
     if is_float(node.output):
         return np.where(x >= 0, x, x * alpha)
     source, slope, output = node.input(0), node.input(1), node.output
-    real = F32 if output.dtype == "uint8" else np.float64
     x = centred(source, x)
-    positive = rescale(x, quantise_multiplier(real(source.scale) / real(output.scale)))
-    multiplier = quantise_multiplier(real(source.scale) * real(slope.scale) / real(output.scale))
-    return finish(node, np.where(x >= 0, positive, rescale(x * centred(slope, alpha), multiplier)))
+    positive = rescale(x, quantise_multiplier(source.scale / output.scale))
+    return finish(node, np.where(x >= 0, positive, rescale(x * centred(slope, alpha), mul_multiplier(node))))
 
 
 @operator("ADD_N")

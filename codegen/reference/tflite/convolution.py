@@ -14,16 +14,14 @@ from codegen.reference.fixed_point import (
     wide,
 )
 from codegen.reference.registry import check_work, operator, require
-from codegen.reference.tflite.quantised import F32, dequantise, finish, is_float
+from codegen.reference.tflite.quantised import dequantise, finish, is_float
 from codegen.reference.tflite.windows import overlaps, window_axes
 
 
 def product_multiplier(node: Node, x: Tensor, weights: Tensor) -> Multiplier:
-    """Arrays with one entry, or one for each channel. The older kernels multiply the scales in float32."""
+    """Arrays with one entry, or one for each channel."""
     scales = np.array(weights.quantisation.scales if weights.quantisation else [1.0])
-    older = x.dtype == "uint8" or (node.op in ("FULLY_CONNECTED", "BATCH_MATMUL") and len(scales) == 1)
-    product = (x.scale * scales).astype(F32 if older else np.float64)
-    return quantise_multiplier(product.astype(np.float64) / node.output.scale)
+    return quantise_multiplier(x.scale * scales / node.output.scale)
 
 
 def accumulates_in_64_bits(node: Node, bias: Tensor | None) -> bool:

@@ -19,7 +19,7 @@ from codegen.reference.fixed_point import (
 from codegen.reference.interpreter import Interpreter
 from codegen.reference.registry import check_work, operator, require
 from codegen.reference.tflite.activations import sigmoid
-from codegen.reference.tflite.quantised import F32, centred, finish, is_float, type_range
+from codegen.reference.tflite.quantised import centred, finish, is_float, type_range
 from codegen.reference.tflite.tables import sigmoid_int16, tanh_int16
 
 # The operands of an LSTM. Weights and biases come in the order input, forget, cell and output gate.
@@ -29,7 +29,7 @@ GATE_INPUT_SCALE, GATE_SCALE = 2.0**-12, 2.0**-15
 
 
 def gate_multiplier(x: Tensor, weights: Tensor) -> Multiplier:
-    return quantise_multiplier(float(F32(x.scale * weights.scale)) / GATE_INPUT_SCALE)
+    return quantise_multiplier(x.scale * weights.scale / GATE_INPUT_SCALE)
 
 
 def cell_limit(node: Node) -> int:

@@ -23,6 +23,7 @@ def tabulated(function: Real, source: Tensor, output: Tensor, codes: Array) -> A
     return clamp(wide(steps) + output.zero_point, *type_range(output))
 
 
+@np.errstate(all="ignore")
 def int16_table(
     function: Real, scale: float, zero_point: int, output_scale: float, output_zero_point: int
 ) -> Array:

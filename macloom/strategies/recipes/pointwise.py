@@ -55,12 +55,22 @@ def comparison(s: Sketch, op: str, x: Tensor) -> None:
     s.apply(op, [x, s.partner(x, broadcast_shape(s, x), alike=True)])
 
 
+def _tamed(s: Sketch, x: Tensor, op: str, scale: float, zero_point: int) -> Tensor:
+    """An input that nothing has read yet takes this quantisation. Anything else goes through `op`."""
+    if s.tensors != [x]:
+        return s.apply(op, [x])
+    x.quantisation = x.quantisation and Quantisation((scale,), (zero_point,))
+    return x
+
+
 @recipe("RELU", weight=2)
 @recipe("RELU_N1_TO_1", "RELU_0_TO_1", dtypes=("int8", "uint8", "float32"))
 @recipe("HARD_SWISH", dtypes=("int8", "uint8", "float32"), weight=2)
 @recipe("ABS", "EXP", "LOG", dtypes=SIGNED)
 @recipe("GELU", "ELU", dtypes=("int8", "float32"))
 def rescaling(s: Sketch, op: str, x: Tensor) -> Tensor:
+    if op == "EXP" and x.quantisation and x.scale > (limit := 2 ** (4 - 8 * x.numpy_type.itemsize)):
+        x = _tamed(s, x, "TANH", limit, x.zero_point)  # tables are undefined where they overflow
     options = {"approximate": s.sometimes()} if op == "GELU" else {}
     return s.requantised(s.apply(op, [x], **options), x, x.scale / 64)
 
@@ -79,8 +89,7 @@ def leaky_relu(s: Sketch, op: str, x: Tensor) -> None:
 
 @recipe("RSQRT", dtypes=SIGNED)
 def rsqrt(s: Sketch, op: str, x: Tensor) -> None:
-    if x.dtype == "int8" and s.tensors == [x]:  # runtimes stop at a negative value
-        x.quantisation = Quantisation((x.scale,), (-128,))
+    x = _tamed(s, x, "ABS", x.scale, -128 if x.dtype == "int8" else 0)  # runtimes stop at a negative value
     s.requantised(s.apply(op, [x]), x)
 
 
