@@ -77,7 +77,7 @@ def _quietly(message: str) -> None:
 
 def _network(module: Module, config: Config, sources: Sources) -> Network:
     module.main.nodes = [inner for node in module.main.nodes for inner in _flattened(node)]
-    return network_of(module, config.npu, sources)
+    return network_of(module, config, sources)
 
 
 def _flattened(node: Node) -> list[Node]:
@@ -161,6 +161,11 @@ def _written(op: ScheduledOp) -> Written | None:
     )
     if form.transposed:
         stride_y, stride_x = stride_x, stride_y
+    elif form.joined_columns > 1:
+        depth = len(op.channels)
+        if depth > 1 and stride_x != depth * stride_c:
+            return None
+        stride_x, stride_c = stride_x * form.joined_columns, stride_x // depth
     elif form.joined_rows > 1:
         if width > 1 and stride_y != width * stride_x:
             return None

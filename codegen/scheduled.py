@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.graph import Array, Layer, Tensor
-from codegen.graph.primitives import BINARY, UNARY, Arithmetic
+from codegen.graph.primitives import BINARY, UNARY, Arithmetic, Window
 from codegen.program import Written
 from simulator.config.description import Shape
 from simulator.isa.ops import BRICK_DEPTH
@@ -75,6 +75,11 @@ class Step:
     def is_elementwise(self) -> bool:
         return self.op in BINARY or self.op in UNARY
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Each result depends on one element of each input, and in the same way for every channel."""
+        return self.is_elementwise or (self.op == "npu.average_pool" and self.arithmetic.window == Window())
+
 
 class Arrangement(Enum):
     """NHCWB16 has a stride for rows and one for bricks, and either may be the larger."""
@@ -106,6 +111,7 @@ class Form(NamedTuple):
 
     transposed: bool = False
     joined_rows: int = 1
+    joined_columns: int = 1  # pixels whose channels count as those of one, which fills the lanes
 
 
 class Blocking(NamedTuple):

@@ -44,6 +44,11 @@ def feature_map(
         height, width = height // form.joined_rows, width * form.joined_rows
         stride_y, stride_x = stride_y * form.joined_rows, stride_y // shape.width
         height0, width0 = height, width
+    elif form.joined_columns > 1 and width * depth > 1:
+        if layout is not Layout.NHWC or width % form.joined_columns or stride_x != depth * element:
+            return None
+        width0 = width = width // form.joined_columns
+        depth, stride_x = depth * form.joined_columns, stride_x * form.joined_columns
     elif form.transposed:
         height, width, stride_y, stride_x = width, height, stride_x, stride_y
         bases, height0, width0 = (base, second, 0, 0), height, before_wrap

@@ -92,6 +92,8 @@ def _elementwise(op: ScheduledOp, first: Shape, shape: Shape) -> dict[str, Any] 
         box = Shape(*map(min, access.shape, shape))
         if op.blocking.form.joined_rows > 1 and box[:2] not in (shape[:2], (1, 1)):
             return None
+        if op.blocking.form.joined_columns > 1 and box[1:] not in (shape[1:], (1, 1)):
+            return None
         operands.append(feature_map(access, op.storages[position], start, box, zero_point, op.blocking.form))
     if None in operands:
         return None

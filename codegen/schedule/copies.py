@@ -1,7 +1,8 @@
 """A copy between any two strided places, as 1x1 pools."""
 
+import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from codegen.graph import Layer, Tensor
 from codegen.graph.primitives import Arithmetic
 from codegen.graph.strided import Axis, merged
 from codegen.scheduled import Access, Buffer, Step
-from simulator.config.description import Npu, Shape
+from simulator.config.description import Config, Npu, Shape
 
 _MAX_LENGTH = 1 << 16
 _THIN = 8  # with fewer channels than this, most lanes idle
+_TILE, _SMALLEST_TILE = 32 * 1024, 1024  # bytes
 _SMALL_FILL = 256  # bytes that may as well be read from the constants
 
 
@@ -23,9 +25,14 @@ class Side(NamedTuple):
     strides: tuple[int, ...]
 
 
+_Copy = tuple[Tensor, Side, Side]
+
+
 def copy_steps(
-    tensor: Tensor, source: Side, target: Side, layers: tuple[Layer, ...], npu: Npu
+    tensor: Tensor, source: Side, target: Side, layers: tuple[Layer, ...], config: Config
 ) -> Iterator[Step]:
+    npu = config.npu
+    assert npu is not None
     if source.buffer.tensor.is_constant:
         source = _repacked(tensor, source, target)
         if source.buffer.size < tensor.nbytes > _SMALL_FILL:
@@ -34,7 +41,52 @@ def copy_steps(
             line = Side(Buffer(nearby, nearby.nbytes), 0, (nearby.numpy_type.itemsize,))
             yield from _steps(nearby, line._replace(buffer=source.buffer), line, layers, npu)
             source = source._replace(buffer=line.buffer)
-    yield from _steps(tensor, source, target, layers, npu)
+    cache = config.port(config.placement.cache).size if config.placement.has_cache else 0
+    for part, origin, destination in _staged(tensor, source, target, cache):
+        yield from _steps(part, origin, destination, layers, npu)
+
+
+def _staged(tensor: Tensor, source: Side, target: Side, cache: int | None) -> Iterator[_Copy]:
+    """A copy that scatters single elements is slow outside the cache, so it passes through that in tiles."""
+    element = tensor.numpy_type.itemsize
+    axes = _merge(sorted(_axes(tensor, source, target), key=lambda axis: -abs(axis.strides[1])))
+    runs = [
+        max((axis.length for axis in axes if axis.strides[side] == element), default=1) for side in (0, 1)
+    ]
+    far = [
+        run >= _THIN and (side.buffer.shared or (cache is not None and side.buffer.size > cache // 4))
+        for run, side in zip(runs, (source, target), strict=True)
+    ]
+    if cache == 0 or tensor.nbytes < _SMALLEST_TILE or axes[-1].strides == (element, element) or not any(far):
+        yield tensor, source, target
+        return
+    tile = [axis.length for axis in axes]
+    while math.prod(tile) * element > max(min((cache or _TILE * 8) // 8, _TILE), _SMALLEST_TILE):
+        tile[tile.index(max(tile))] = -(-max(tile) // 2)
+    for starts in product(*(range(0, axis.length, size) for axis, size in zip(axes, tile, strict=True))):
+        shape = tuple(
+            min(axis.length - start, size) for axis, start, size in zip(axes, starts, tile, strict=True)
+        )
+        part, stops = Tensor(f"{tensor.name}/tile", tensor.dtype, shape), []
+        for index, side in enumerate((source, target)):
+            strides = tuple(axis.strides[index] for axis in axes)
+            ends = [Side(side.buffer, side.offset + int(np.dot(starts, strides)), strides)]
+            ends += [_packed_like(part, strides)] if far[index] else []
+            stops += ends[::-1] if index else ends
+        yield from ((part, origin, destination) for origin, destination in pairwise(stops))
+
+
+def _packed_like(part: Tensor, strides: tuple[int, ...]) -> Side:
+    """A new buffer with no gaps, whose axes are in the same order."""
+    packed, size = [0] * len(strides), part.numpy_type.itemsize
+    for axis in sorted(range(len(strides)), key=lambda axis: abs(strides[axis])):
+        packed[axis], size = size, size * part.shape[axis]
+    return Side(Buffer(part, size), 0, tuple(packed))
+
+
+def _axes(tensor: Tensor, source: Side, target: Side) -> list[Axis]:
+    steps = zip(tensor.shape, source.strides, target.strides, strict=True)
+    return [Axis(length, (read, write)) for length, read, write in steps]
 
 
 def _repacked(tensor: Tensor, source: Side, target: Side) -> Side:
@@ -50,11 +102,7 @@ def _repacked(tensor: Tensor, source: Side, target: Side) -> Side:
 
 
 def _steps(tensor: Tensor, source: Side, target: Side, layers: tuple[Layer, ...], npu: Npu) -> Iterator[Step]:
-    axes = [
-        Axis(length, (read, write))
-        for length, read, write in zip(tensor.shape, source.strides, target.strides, strict=True)
-    ]
-    dtype = tensor.numpy_type
+    axes, dtype = _axes(tensor, source, target), tensor.numpy_type
     if dtype.name not in ("int8", "uint8", *(("int16",) if npu.features.int16 else ())):
         axes, dtype = [*axes, Axis(dtype.itemsize, (1, 1))], np.dtype(np.int8)
     read, write = source.offset, target.offset

@@ -22,6 +22,7 @@ from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION, Dma, Kernel, Mode, 
 _SCALE_BYTES = 10  # for each channel
 _SAMPLED_WEIGHTS = 1 << 15
 _DEPTHS_KEPT = 3
+_MOST_JOINED = 1024  # channels
 _NO_BLOCKING = Blocking(Shape(1, 1, 1))
 
 
@@ -112,6 +113,15 @@ class Costs:
         for joined in sorted({2, 4, height // 2, height} - {0, 1}):
             if height % joined == 0 and padded(height // joined, width * joined) < padded(height, width):
                 yield Form(joined_rows=joined)
+        if op.step.is_pointwise and (depth := len(op.channels)) % micro.depth:
+            divisors = [n for n in range(1, min(width, _MOST_JOINED // depth) + 1) if width % n == 0]
+            joined = min(
+                divisors,
+                key=lambda n: padded(height, width // n) * shram.round_up(depth * n, micro.depth),
+                default=1,
+            )
+            if joined > 1:
+                yield Form(joined_columns=joined)
 
     def _search(self, kernel: Kernel, part_kernel: bool, depth: int | None) -> list[tuple[float, Shape]]:
         """The best block of each depth, for the best few depths."""

@@ -11,7 +11,7 @@ from codegen.program import Written
 from codegen.schedule.copies import Side, copy_steps
 from codegen.schedule.geometry import settle_geometry
 from codegen.scheduled import Access, Buffer, Step
-from simulator.config.description import Npu, Shape
+from simulator.config.description import Config, Shape
 
 Sources = Mapping[Tensor, tuple[int, int]]  # the source layer and output that a tensor is
 
@@ -54,12 +54,12 @@ class _Buffers(dict[Tensor, Buffer]):
         return buffers
 
 
-def network_of(module: Module, npu: Npu | None, sources: Sources) -> Network:
-    buffers = _Buffers()
+def network_of(module: Module, config: Config, sources: Sources) -> Network:
+    buffers, npu = _Buffers(), config.npu
     stages = []
     for node in module.main.nodes:
         if node.op == "call" and npu is not None:
-            stages.append(_section(node, buffers, npu, sources))
+            stages.append(_section(node, buffers, config, sources))
         else:
             stages.append(Stage(node, buffers.shared(node.operands + node.outputs)))
     network = Network(stages, buffers.shared(module.main.inputs), buffers.shared(module.main.outputs))
@@ -67,7 +67,7 @@ def network_of(module: Module, npu: Npu | None, sources: Sources) -> Network:
     return network
 
 
-def _section(call: Node, buffers: _Buffers, npu: Npu, sources: Sources) -> Stage:
+def _section(call: Node, buffers: _Buffers, config: Config, sources: Sources) -> Stage:
     function: Function = call.attrs["callee"]
     places = inline_indices(function)
     outside = dict(zip(function.inputs + function.outputs, call.operands + call.outputs, strict=True))
@@ -85,9 +85,11 @@ def _section(call: Node, buffers: _Buffers, npu: Npu, sources: Sources) -> Stage
         if node.op in COMPUTING:
             yield _computing_step(node, [side(tensor) for tensor in (*node.operands, node.output)], known)
         elif node.op == "npu.copy":
-            yield from copy_steps(node.output, side(node.input(0)), side(node.output), node.layers, npu)
+            yield from copy_steps(node.output, side(node.input(0)), side(node.output), node.layers, config)
         elif node.op == "npu.store":
-            yield from copy_steps(node.input(1), side(node.input(1)), side(node.input(0)), node.layers, npu)
+            yield from copy_steps(
+                node.input(1), side(node.input(1)), side(node.input(0)), node.layers, config
+            )
 
     layers = tuple(sorted({layer for node in function.nodes for layer in node.layers}))
     section = Node("call", list(operands), call.outputs, layers=layers)
