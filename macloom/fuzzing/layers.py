@@ -1,14 +1,41 @@
-"""One layer of a graph as a graph of its own."""
+"""Parts of a graph as graphs of their own, fed with the values that the reference gives them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from codegen.graph import Array, Function, Module, Node
+from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.reference import Interpreter
 
 
-def isolated(node: Node, values: Sequence[Array | None]) -> tuple[Module, list[Array]]:
-    """The graph, and which of the node's `values` are its inputs."""
-    given = {
-        t: v for t, v in zip(node.inputs, values, strict=True) if t and v is not None and not t.is_constant
-    }
-    return Module([Function("main", list(given), list(node.outputs), [replace(node)])]), list(given.values())
+class Trace(NamedTuple):
+    module: Module
+    runs: list[dict[Tensor, Array]]  # every tensor of the main function, for each sample
+
+    @classmethod
+    def of(cls, module: Module, samples: Sequence[Sequence[Array]]) -> "Trace":
+        interpreter, runs = Interpreter(module), []
+        for sample in samples:
+            runs.append(dict(zip(module.main.inputs, sample, strict=True)))
+            interpreter.run(
+                sample, lambda node, _, made: runs[-1].update(zip(node.outputs, made, strict=True))
+            )
+        return cls(module, runs)
+
+    @property
+    def samples(self) -> list[list[Array]]:
+        return [[values[tensor] for tensor in self.module.main.inputs] for values in self.runs]
+
+    @property
+    def results(self) -> list[list[Array]]:
+        return [[values[tensor] for tensor in self.module.main.outputs] for values in self.runs]
+
+    def only(self, nodes: Collection[Node]) -> "Trace":
+        """What the other layers give becomes an input, and what they read an output."""
+        main = self.module.main
+        kept = [node for node in main.nodes if node in nodes]
+        made = [tensor for node in kept for tensor in node.outputs]
+        read = dict.fromkeys(tensor for node in kept for tensor in node.operands)
+        wanted = {*main.outputs, *(t for node in main.nodes if node not in nodes for t in node.operands)}
+        inputs = [tensor for tensor in read if tensor in self.runs[0] and tensor not in made]
+        part = Function(main.name, inputs, [t for t in made if t in wanted or t not in read], kept)
+        return Trace(Module([part, *self.module.functions[1:]]), self.runs)

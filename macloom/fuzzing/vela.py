@@ -1,56 +1,72 @@
-"""Tries Vela on a case, and tells its known deviations from new ones."""
+"""Tries Vela on a case, and tells its known deviations from new ones.
 
-from collections.abc import Sequence
+A failure is known only if each suspect layer goes wrong alone, in the known way, and the rest of the graph is
+then right without those layers.
+"""
+
+from typing import NamedTuple
 
 from codegen.formats import tflite
-from codegen.graph import Array, Node
-from codegen.reference import Interpreter, is_pure
+from codegen.graph import Node
+from codegen.reference import is_pure
 from macloom.fuzzing import deviations, outside
 from macloom.fuzzing.case import Case
-from macloom.fuzzing.layers import isolated
+from macloom.fuzzing.deviations import Deviation
+from macloom.fuzzing.layers import Trace
 from macloom.fuzzing.outcome import Failure, Outcome, first_difference
 from macloom.hazards import errors_in
 from macloom.simulation import Simulator
 from macloom.verification.differences import difference
+from simulator.errors import Error
+
+
+class _Fault(NamedTuple):
+    failure: Failure
+    largest: float = float("inf")  # difference
 
 
 def try_vela(case: Case, outcome: Outcome) -> None:
-    try:
-        compiled = outside.vela(case.model, case.config, case.optimise, case.sram)
-    except outside.Refused as refusal:
-        outcome.unchecked.append(f"Vela wrote no file: {refusal}")
+    trace = Trace.of(case.module, case.samples)
+    fault = _fault(trace, case, outcome)
+    if fault is None:
         return
+    known = {node: found for node in case.module.main.nodes if (found := _deviation(node, trace, case))}
+    outcome.deviations += [deviation.title for deviation in known.values()]
+    if known:
+        fault = _fault(trace.only(set(case.module.main.nodes) - set(known)), case, Outcome())
+    if fault:
+        raise fault.failure
+
+
+def _deviation(node: Node, trace: Trace, case: Case) -> Deviation | None:
+    suspects = deviations.of("vela", node) if is_pure(node) else []
+    fault = _fault(trace.only([node]), case, Outcome()) if suspects else None
+    return next((known for known in suspects if fault and fault.largest <= known.largest), None)
+
+
+def _fault(trace: Trace, case: Case, outcome: Outcome) -> _Fault | None:
+    if not trace.module.main.outputs:
+        return None
+    try:
+        compiled = outside.vela(tflite.write(trace.module), case.config, case.optimise, case.sram)
+    except outside.Refused:
+        outcome.unchecked.append("Vela stopped with an error")
+        return None
     if b"ethos-u" not in compiled:
         outcome.unchecked.append("Vela put nothing on the NPU")
-        return
-    simulator = Simulator(compiled)
-    outcome.program = simulator.program._program
-    for finding in errors_in(simulator.findings):
-        raise Failure(finding.kind, f"Vela's commands have a finding: {finding}")
-    actual = [simulator.run(*sample) for sample in case.samples]
-    reference = Interpreter(case.module)
-    if first_difference(case.module, [reference.run(sample) for sample in case.samples], actual):
-        reference = _Deviating(case, outcome)
-        if gap := first_difference(case.module, [reference.run(sample) for sample in case.samples], actual):
-            raise Failure("difference", f"Vela's network differs from the reference in {gap}")
-
-
-class _Deviating(Interpreter):
-    def __init__(self, case: Case, outcome: Outcome) -> None:
-        super().__init__(case.module)
-        self.case, self.outcome = case, outcome
-        self.alone: dict[Node, Simulator] = {}
-
-    def evaluate(self, node: Node, inputs: Sequence[Array | None]) -> list[Array]:
-        expected, known = super().evaluate(node, inputs), deviations.of("vela", node)
-        if known is None or not is_pure(node):
-            return expected
-        module, sample = isolated(node, inputs)
-        if node not in self.alone:
-            self.alone[node] = Simulator(outside.vela(tflite.write(module), self.case.config))
-        actual = self.alone[node].run(*sample)
-        largest = max(difference(*pair).largest for pair in zip(expected, actual, strict=True))
-        if largest == 0 or largest > (known.largest or largest):
-            return expected
-        self.outcome.deviations.append(known.name)
-        return actual
+        return None
+    try:
+        simulator = Simulator(compiled)
+        outcome.program = simulator.program._program
+        for finding in errors_in(simulator.findings):
+            return _Fault(Failure(finding.kind, f"Vela's commands have a finding: {finding}"))
+        actual = [simulator.run(*sample) for sample in trace.samples]
+    except Error as refusal:
+        return _Fault(Failure("refusal", f"Vela's file cannot be run: {refusal}"))
+    if not (gap := first_difference(trace.module, trace.results, actual)):
+        return None
+    failure = Failure("difference", f"Vela's network differs from the reference in {gap}")
+    pairs = [pair for run in zip(trace.results, actual, strict=True) for pair in zip(*run, strict=True)]
+    if any(wanted.size != given.size for wanted, given in pairs):
+        return _Fault(failure)
+    return _Fault(failure, max(difference(*pair).largest for pair in pairs))
