@@ -9,6 +9,8 @@ from codegen.lowering.registry import LOWERINGS, Lowering
 from codegen.reference import is_pure
 from simulator.config.description import Features
 
+_RESOURCE_OPERATORS = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
+
 
 class Choice(NamedTuple):
     node: Node
@@ -54,6 +56,11 @@ def _lower(node: Node, graph: Graph, features: Features) -> Choice:
             return Choice(node, _with_layers(node, b))
     if reasons:
         return Choice(node, [], reasons[-1])
+    if node.op in _RESOURCE_OPERATORS:  # `promote_variables` has taken all that it can
+        reason = (
+            "A resource must hold integers, start at its zero point and serve the main graph only."
+        )
+        return Choice(node, [], reason)
     if node.op in POINTWISE:
         return Choice(node, [], f"The NPU computes {node.op} only within a table of one 8-bit tensor.")
     return Choice(node, [], f"The NPU has no exact way to compute {node.op}.")

@@ -13,12 +13,15 @@ from another value stays on the host.
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
+
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.graph.primitive_rules import TYPES
 from codegen.graph.primitives import Index, row_major
 from codegen.passes.context import Context
 
 Use = tuple[Function, Node]
+_ACCESSES = ("READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
 def promote_variables(module: Module, context: Context) -> None:
@@ -27,7 +30,7 @@ def promote_variables(module: Module, context: Context) -> None:
     main = module.main
     starts = [node for node in main.nodes if node.op == "CALL_ONCE"]
     # An initialiser that runs after a read or a write does not give the initial value.
-    first = next((i for i, node in enumerate(main.nodes) if node.op.endswith("_VARIABLE")), 0)
+    first = next((i for i, node in enumerate(main.nodes) if node.op in _ACCESSES), 0)
     initialisers = {function for node in starts if node in main.nodes[:first] for function in node.functions}
     rewrites: dict[Node, list[Node]] = {}
     for name, uses in _resources(module).items():
@@ -62,22 +65,24 @@ def _variable(
 ) -> Tensor | None:
     """The tensor that can stand for a resource."""
     accesses = [(function, node) for function, node in uses if node.op != "VAR_HANDLE"]
-    elsewhere = [(function, node) for function, node in accesses if function is not main]
-    if len(elsewhere) != 1 or any(
-        node.op not in ("READ_VARIABLE", "ASSIGN_VARIABLE") for _, node in accesses
-    ):
+    values = [_value(node) for function, node in accesses if function is main and node.op in _ACCESSES]
+    starts = [
+        _value(node)
+        for function, node in accesses
+        if function in initialisers and node.op == "ASSIGN_VARIABLE"
+    ]
+    if not values or len(values) + len(starts) != len(accesses):
         return None
-    function, start = elsewhere[0]
-    if function not in initialisers or start.op != "ASSIGN_VARIABLE" or not start.input(1).is_constant:
+    like, types = values[0], TYPES if context.features.int16 else TYPES - {"int16"}
+    alike = all((x.dtype, x.dims) == (like.dtype, like.dims) for x in (*values, *starts))
+    if not alike or like.dtype not in types or not like.is_static or not like.size:
         return None
-    initial, values = start.input(1), [_value(node) for function, node in accesses if function is main]
-    alike = all((x.dtype, x.dims) == (initial.dtype, initial.dims) for x in values)
-    types = TYPES if context.features.int16 else TYPES - {"int16"}
-    if not values or not alike or initial.dtype not in types or not initial.size:
+    reset = like.zero_point if like.dtype == "int8" else 0
+    # A resource that nothing initialises holds its zero point.
+    initial = [x.data for x in starts] or [like.zero_point]
+    if not all(np.all(value == reset) for value in initial):
         return None
-    if (initial.value != (values[0].zero_point if initial.dtype == "int8" else 0)).any():
-        return None
-    return replace(values[0], name=name[1] or values[0].name, data=None, is_variable=True)
+    return replace(like, name=name[1] or like.name, data=None, is_variable=True)
 
 
 def _value(access: Node) -> Tensor:

@@ -93,6 +93,12 @@ def test_a_resource_that_starts_elsewhere_stays_on_the_host():
     assert_exact(tflite.write(module), runs=6, host=6)
 
 
+def test_a_resource_that_nothing_initialises_starts_at_its_zero_point():
+    module = source("mww_okay_nabu")
+    module.functions[1].nodes.clear()
+    assert_exact(tflite.write(module), runs=6)
+
+
 @pytest.mark.parametrize("name", ["mlperf_kws", "mww_okay_nabu", "keyword_svdf"])
 def test_without_an_npu_the_file_is_an_ordinary_one(name):
     program = macloom.compile(corpus_model(name), "cortex-m55")

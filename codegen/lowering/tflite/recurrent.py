@@ -11,7 +11,8 @@ from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant, first, narrow, quantised
-from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.maps import convert, elementwise, look_up
+from codegen.lowering.pointwise import codes
 from codegen.lowering.reductions import reduce_sum
 from codegen.lowering.registry import guard, lowering
 from codegen.lowering.tflite.convolution import small_weights
@@ -115,16 +116,24 @@ def _step(b: Builder, node: Node, gate: Callable[[int], Tensor], cell: Tensor) -
     return product(squashed, emit, GATE_SCALE**2 / state.scale, state.dtype, state.zero_point), cell
 
 
-@lowering("SVDF", limits=[constant("weights and bias", 1, 2, 3), *_LIMITS])
+def symmetric_state(node: Node) -> object:
+    """A state of 16 bits must have zero point 0."""
+    state = node.input(4)
+    return state.zero_point if state.dtype != "int8" and state.zero_point else None
+
+
+@lowering("SVDF", limits=[constant("weights and bias", 1, 2, 3), *_LIMITS, symmetric_state])
 def svdf(b: Builder, node: Node) -> Tensor:
     """A product for the features, which join the state, and a weighted sum of that."""
     x, features, taps, output = node.input(0), node.input(1), node.input(2), node.output
     state, bias, (filters, length) = node.input(4), node.optional(3), taps.shape
     _own_state(b, state)
     to_state = scales(quantise_multiplier(x.scale * features.scale / state.scale))
-    how = Arithmetic((x.zero_point,), scales=to_state, output_zero_point=state.zero_point)
+    how = Arithmetic((x.zero_point,), scales=to_state)
     shape = (x.shape[0], filters, length)
     latest = b.reshape(dense(b, x, Filter("npu.conv", state.dtype, how, features.value)), (*shape[:2], 1))
+    if state.zero_point:  # the kernel adds it after clamping, so it wraps around
+        latest = look_up(b, latest, codes("int8") + np.int8(state.zero_point))
     older = [b.select(b.reshape(state, shape), {2: range(1, length)})] if length > 1 else []
     memory = b.concatenate([*older, latest], 2)
     b.store(state, memory)
