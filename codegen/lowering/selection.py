@@ -7,7 +7,8 @@ from codegen.lowering.builder import Builder, Graph, Unsupported
 from codegen.lowering.pointwise import POINTWISE, tabulate
 from codegen.lowering.registry import LOWERINGS, Lowering
 from codegen.reference import is_pure
-from simulator.config.description import Features
+from codegen.schedule.capacity import TOO_SMALL, fits_shram
+from simulator.config.description import Npu
 
 _RESOURCE_OPERATORS = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
@@ -22,24 +23,24 @@ class Choice(NamedTuple):
         return self.primitives or [self.node]
 
 
-def choose(function: Function, features: Features) -> list[Choice]:
+def choose(function: Function, npu: Npu) -> list[Choice]:
     """Works backwards, so that an operator is never lowered when a later one has made it unnecessary."""
     graph, needed, choices = Graph(function), set(function.outputs), []
     for node in reversed(function.nodes):
         if needed.isdisjoint(node.outputs) and is_pure(node):
             continue
-        choice = Choice(node, [node]) if node.op.startswith("npu.") else _lower(node, graph, features)
+        choice = Choice(node, [node]) if node.op.startswith("npu.") else _lower(node, graph, npu)
         needed.update(tensor for chosen in choice.nodes for tensor in chosen.operands)
         choices.append(choice)
     return choices[::-1]
 
 
-def _lower(node: Node, graph: Graph, features: Features) -> Choice:
+def _lower(node: Node, graph: Graph, npu: Npu) -> Choice:
     if any(tensor.dims and 0 in tensor.dims for tensor in (*node.operands[:1], *node.outputs)):
         return Choice(node, [], "The NPU cannot read or write an empty tensor.")
     reasons = []
     for way in (*LOWERINGS.get(node.op, ()), Lowering(tabulate, ())):
-        b = Builder(node, features, graph)
+        b = Builder(node, npu.features, graph)
         try:
             way.check(node)
             if (result := way.lower(b, node)) is None:
@@ -48,6 +49,8 @@ def _lower(node: Node, graph: Graph, features: Features) -> Choice:
                 node.outputs, [result] if isinstance(result, Tensor) else result, strict=True
             ):
                 b.define(target, value)
+            if not all(fits_shram(primitive, npu) for primitive in b.nodes):
+                raise Unsupported(TOO_SMALL)
         except Unsupported as refusal:
             reasons.append(str(refusal))
         except (ArithmeticError, LookupError, ValueError) as problem:  # as the reference reports them

@@ -24,7 +24,7 @@ def partition(module: Module, context: Context) -> None:
     if context.config.npu is None:
         choices = [Choice(node, [], "The description has no NPU.") for node in main.nodes]
     else:
-        choices = choose(main, context.config.npu.features)
+        choices = choose(main, context.config.npu)
     context.host_operators += [_report(choice) for choice in choices if not choice.primitives]
     reason = "Only the main graph is compiled, and this is part of a subgraph."
     context.host_operators += [

@@ -11,6 +11,7 @@ from codegen.schedule.constants import Constants
 from codegen.schedule.groups import Group
 from codegen.schedule.plan import Plan
 from codegen.scheduled import Blocking, ScheduledOp, Step, Storage
+from simulator.errors import Error
 from simulator.isa.ops import CONSTANTS_REGION
 
 
@@ -85,6 +86,11 @@ class Cutter:
         return self._box(box.op._replace(blocking=blocking), box.group, cycles, False)
 
     def _box(self, op: ScheduledOp, group: Group, cycles: float, buffered: bool) -> Box:
+        if math.isinf(cycles):
+            where = f"layer {op.step.layers[0]}" if op.step.layers else "a copy between layers"
+            raise Error(
+                f"no block of {where} fits in the NPU's SHRAM. Raise npu.shram, or shrink npu.micro_block"
+            )
         if op.step.weights is not None:
             op = op._replace(stream=self.constants.stream(op.step, op.channels, op.blocking))
         return Box(op, group, cycles, buffered)

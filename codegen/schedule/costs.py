@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -128,9 +128,7 @@ class Costs:
         key = _timing_key(kernel), part_kernel, depth
         if key not in self._searches:
             kernel = replace(kernel, part_kernel=part_kernel)
-            blocks = shram.fitting(
-                kernel, self.npu, _blocks(kernel.ofm.shape, self.npu.micro_block, self.npu.cores, depth)
-            )
+            blocks = shram.fitting(kernel, self.npu, _blocks(kernel.ofm.shape, self.npu, depth))
             cycles = timing.estimate_blocks(kernel, blocks, self.config)
             found = self._searches[key] = []
             while len(found) < _DEPTHS_KEPT and len(blocks) and np.isfinite(cycles[index := cycles.argmin()]):
@@ -198,8 +196,13 @@ def _orders(kernel: Kernel) -> tuple[bool, ...]:
     return (False, True) if worth_trying else (False,)
 
 
-@cache
-def _blocks(ofm: Shape, micro: Shape, cores: int, depth: int | None) -> Array:
+def depth_unit(npu: Npu) -> int:
+    """Blocks that split the channels are a multiple of this deep."""
+    return math.lcm(BRICK_DEPTH, npu.micro_block.depth * npu.cores)
+
+
+@lru_cache(maxsize=4096)
+def _blocks(ofm: Shape, npu: Npu, depth: int | None) -> Array:
     """Blocks that divide the output evenly, or nearly."""
 
     def sides(total: int, unit: int, most: int) -> list[int]:
@@ -210,8 +213,8 @@ def _blocks(ofm: Shape, micro: Shape, cores: int, depth: int | None) -> Array:
         powers = {unit << shift for shift in range(7) if unit << shift < total}
         return sorted((side for side in even | powers if side <= most), reverse=True)
 
-    unit = micro.depth * cores
-    step, whole = math.lcm(BRICK_DEPTH, unit), int(shram.round_up(ofm.depth, unit))
+    micro = npu.micro_block
+    step, whole = depth_unit(npu), int(shram.round_up(ofm.depth, micro.depth * npu.cores))
     depths = [d for d in (whole, *reversed(range(step, whole, step))) if d <= shram.MAX_BLOCK.depth]
     heights = sides(ofm.height, micro.height, shram.MAX_BLOCK.height)
     widths = sides(ofm.width, micro.width, shram.MAX_BLOCK.width)

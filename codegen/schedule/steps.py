@@ -83,7 +83,8 @@ def _section(call: Node, buffers: _Buffers, config: Config, sources: Sources) ->
 
     def steps(node: Node) -> Iterator[Step]:
         if node.op in COMPUTING:
-            yield _computing_step(node, [side(tensor) for tensor in (*node.operands, node.output)], known)
+            sides = [side(tensor) for tensor in (*node.operands, node.output)]
+            yield _computing_step(node, sides, known.written(node.output))
         elif node.op == "npu.copy":
             yield from copy_steps(node.output, side(node.input(0)), side(node.output), node.layers, config)
         elif node.op == "npu.store":
@@ -132,7 +133,13 @@ def _reshapes(view: Node) -> bool:
     )
 
 
-def _computing_step(node: Node, sides: list[Side], known: _SourceFinder) -> Step:
+def lone_step(node: Node) -> Step:
+    """A computing primitive whose operands each have a buffer of their own."""
+    sides = [Side(Buffer(x, x.nbytes), *dense(x)[1:]) for x in (*node.operands, node.output)]
+    return _upright(_computing_step(node, sides, None))
+
+
+def _computing_step(node: Node, sides: list[Side], written: Written | None) -> Step:
     def access(tensor: Tensor, side: Side) -> Access:
         return Access(
             side.buffer,
@@ -146,7 +153,7 @@ def _computing_step(node: Node, sides: list[Side], known: _SourceFinder) -> Step
     maps = node.operands[:1] if node.op in WEIGHTED else node.operands
     step = Step(
         node.op, tuple(map(access, maps, sides)), access(node.output, sides[-1]), arithmetic(node),
-        node.layers, written=known.written(node.output),
+        node.layers, written=written,
     )  # fmt: skip
     if node.op in WEIGHTED:
         step.weights, step.bias = node.input(1).value, node.input(2).value
