@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, NamedTuple
 
-from simulator.config.values import Bytes, Choice, Cycles, Hertz, Kind, Number, Real, Switch, Unlimited
+from simulator.config.values import Bytes, Choice, Cycles, Hertz, Kind, Number, Real, Switch, Text, Unlimited
 from simulator.errors import Error
 
 BANK_BYTES = 1024
@@ -158,7 +158,7 @@ class Port:
     """The memory behind an AXI port."""
 
     size: Annotated[int | None, Unlimited(Bytes(0, 1 << 40))]
-    bytes_per_cycle: Annotated[float | None, Unlimited(Real(0.001, 65536), zero_lifts=True)]
+    bytes_per_cycle: Annotated[float | None, Unlimited(Real(0.001, 65536))]
     read_latency: _Latency
     write_latency: _Latency
     max_reads: _Pending
@@ -188,12 +188,12 @@ class Placement:
 
 @dataclass(frozen=True)
 class Config:
-    name: Annotated[str, Kind()]
+    name: Annotated[str, Text()]
     npu: Npu | None  # None is a bare Cortex-M
     axi0: Port
     axi1: Port
     placement: Placement
-    description: Annotated[str, Kind()] = field(default="", compare=False)
+    description: Annotated[str, Text()] = field(default="", compare=False)
 
     def port(self, name: PortName) -> Port:
         return self.axi0 if name == "axi0" else self.axi1

@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
 
 from simulator import limits
-from simulator.config.settings import Setting, read_text
+from simulator.config.settings import Setting, TextFile
 from simulator.config.values import fold
 from simulator.errors import Error, nearest
 
@@ -15,12 +14,12 @@ _ENTRY = re.compile(r"([^=:]+)[=:](.*)")
 
 
 class IniFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: TextFile) -> None:
+        self.path = path = file.path
         self._titles: dict[str, str] = {}
         self._entries: dict[str, list[Setting]] = defaultdict(list)
         section = None
-        for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
+        for number, line in enumerate(re.split(r"\r\n?|\n", file.text), 1):
             content, where = _COMMENT.sub("", line).strip(), f"{path}, line {number}"
             if header := _HEADER.fullmatch(content):
                 section = fold(header[1])

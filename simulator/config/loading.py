@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from simulator import limits
 from simulator.config.description import Config
 from simulator.config.resolve import resolve
-from simulator.config.settings import FILE_KEYS, Setting, apply, settings_of
+from simulator.config.settings import FILE_KEYS, Setting, TextFile, apply, read_text, settings_of
 from simulator.config.values import Number, fold
 from simulator.config.vela import is_ini, vela_settings
 from simulator.config.writing import FORMAT_VERSION, stated_values
@@ -49,19 +49,20 @@ def load_config(
         raise Error(
             f"overrides are a dict such as {{'axi0.bytes_per_cycle': 4}}, not {type(overrides).__name__}"
         )
+    origin = source if isinstance(source, Config) else read_text(_find(source, Path()))
     name = source.name if isinstance(source, Config) else str(source)
-    file = None if isinstance(source, Config) else _find(source, Path())
-    if file and is_ini(file):
-        settings = _ini_settings(file, system_config, memory_mode, load_config(npu))
+    if isinstance(origin, TextFile) and is_ini(origin):
+        base = load_config(npu)
+        settings = {key: setting for key, setting in _stated(base).items() if key.startswith("npu")}
+        settings |= {each.key: each for each in vela_settings(origin, system_config, memory_mode, base)}
     elif system_config or memory_mode or npu:
         raise Error(f"--system-config, --memory-mode and --npu go with a Vela .ini, and {name} is not one")
-    elif file:
-        settings = _file_settings(file)
+    elif isinstance(origin, TextFile):
+        settings = _file_settings(origin)
+    elif overrides:
+        settings = _stated(origin)
     else:
-        assert isinstance(source, Config)
-        if not overrides:
-            return source
-        settings = _stated(source)
+        return origin
     for setting in settings_of(overrides or {}, "override"):
         apply(settings, setting)
     return resolve(settings, name)
@@ -103,22 +104,14 @@ def _stated(config: Config) -> dict[str, Setting]:
     return {setting.key: setting for setting in settings_of(stated_values(config), config.name)}
 
 
-def _ini_settings(
-    path: Path, system_config: str | None, memory_mode: str | None, base: Config
-) -> dict[str, Setting]:
-    inherited = {key: setting for key, setting in _stated(base).items() if key.startswith("npu")}
-    return inherited | {
-        setting.key: setting for setting in vela_settings(path, system_config, memory_mode, base)
-    }
-
-
 def _find(source: StrPath, folder: Path) -> Path:
     by_name = {fold(name): path for name, path in _preset_files().items()}
     if isinstance(source, str) and (preset := by_name.get(fold(source).removeprefix("ethos_"))):
         return preset
     path = folder / os.path.expanduser(source)  # noqa: PTH111  (Path's raises for an unknown user)
-    if os.path.exists(path):  # noqa: PTH110  (Path's raises for a name that is too long)
-        return path
+    for candidate in (path, Path(f"{path}.yaml")):
+        if os.path.exists(candidate):  # noqa: PTH110  (Path's raises for a name that is too long)
+            return candidate
     if "u85" in path.name.lower() and not path.suffix:
         raise Error(f"{source}: Ethos-U85 has another instruction set; macloom supports U55 and U65")
     if path.suffix:
@@ -129,11 +122,12 @@ def _find(source: StrPath, folder: Path) -> Path:
     )
 
 
-def _file_settings(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Setting]:
+def _file_settings(file: TextFile, children: tuple[Path, ...] = ()) -> dict[str, Setting]:
+    path = file.path
     if path.resolve() in map(Path.resolve, children):
         raise Error(f"`extends` goes in a circle: {' -> '.join(map(str, (*children, path)))}")
     limits.EXTENDS_DEPTH.check(len(children), f"the chain of `extends` that reaches {path}")
-    return {"name": Setting("name", path.stem, str(path))} | _layered(read_yaml(path), (*children, path))
+    return {"name": Setting("name", path.stem, str(path))} | _layered(read_yaml(file), (*children, path))
 
 
 def _layered(own: list[Setting], chain: tuple[Path, ...] | None) -> dict[str, Setting]:
@@ -152,10 +146,10 @@ def _inherited(extends: Setting, chain: tuple[Path, ...] | None) -> dict[str, Se
     if chain is None or not extends.text.strip():
         raise extends.refusal("must name a preset or a file, and stand in a YAML file")
     try:
-        parent = _find(extends.text.strip(), chain[-1].parent)
+        parent = read_text(_find(extends.text.strip(), chain[-1].parent))
     except Error as error:
         raise Error(f"{extends.where}: {error}") from None
     if is_ini(parent):
-        raise extends.refusal(f"cannot name a Vela .ini. Turn it into YAML with `macloom config {parent}`")
+        raise extends.refusal("cannot name a Vela .ini. Turn that into YAML with `macloom config`")
     settings = _file_settings(parent, chain)
     return {key: setting for key, setting in settings.items() if key not in ("name", "description")}

@@ -1,6 +1,7 @@
 """Settings: what files and overrides say, by dotted key, with where each was said."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from simulator import limits
 from simulator.config.schema import KEYS, SECTIONS
 from simulator.config.values import NULL_WORDS, Kind, fold
 from simulator.errors import Error, nearest
-from simulator.files import read_bytes
 
 FILE_KEYS = ("version", "extends")  # about the file, not the accelerator
 
@@ -20,6 +20,8 @@ class Setting(NamedTuple):
     where: str
 
     def read(self, kind: Kind) -> Any:
+        if len(self.text.strip()) > kind.longest:
+            raise self.refusal(f"has {len(self.text):,} characters, and may have {kind.longest}")
         try:
             return kind.read(self.text.strip())
         except Error as error:
@@ -29,11 +31,24 @@ class Setting(NamedTuple):
         return Error(f"{self.where}: {self.key} {complaint}")
 
 
-def read_text(path: Path) -> str:
+class TextFile(NamedTuple):
+    path: Path
+    text: str
+
+
+def read_text(path: Path) -> TextFile:
     """Stray bytes are harmless in a comment, and get a message with their line anywhere else."""
-    data = read_bytes(path)
-    limits.DESCRIPTION_BYTES.check(len(data), f"{path}, as an accelerator description,")
-    return data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.DESCRIPTION_BYTES.value + 1)  # a pipe or a device may never end
+            size = max(len(data), os.fstat(file.fileno()).st_size)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    limits.DESCRIPTION_BYTES.check(size, f"{path}, as an accelerator description,")
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
+        raise Error(f"{path} is not a text file. Give a preset's name, a YAML file or a Vela .ini")
+    return TextFile(path, text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a web page
 
 
 def known_key(written: str, where: str) -> str:

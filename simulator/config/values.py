@@ -13,13 +13,24 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 
 
 class Kind:
+    longest = 100  # characters
+
     def read(self, text: str) -> Any:
         """The value, or an Error whose message carries on from the key's name."""
-        return text
+        raise NotImplementedError
 
     def write(self, value: Any) -> Any:
         """The value as people would type it."""
         return value
+
+
+class Text(Kind):
+    """One line that is safe to print."""
+
+    longest = 2000
+
+    def read(self, text: str) -> str:
+        return "".join(each if each.isprintable() else "?" for each in " ".join(text.split()))
 
 
 @dataclass(frozen=True)
@@ -152,6 +163,6 @@ def fold(name: str) -> str:
 def parse_bytes(text: str, what: str = "the size") -> int:
     """A size such as `256K` or `1.5 MiB`."""
     try:
-        return int(Bytes(0, 1 << 40).read(text.strip()))
+        return int(Bytes(0, 1 << 40).read(text.strip()[: Bytes.longest]))
     except Error as error:
         raise Error(f"{what} {error}") from None

@@ -3,11 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from simulator.config.description import Config
 from simulator.config.ini_file import IniFile
-from simulator.config.settings import Setting, read_text
+from simulator.config.settings import Setting, TextFile
 from simulator.config.values import Choice, Real, fold
 
 _SECTION = re.compile(r"^[ \t]*\[[ \t]*(system_config|memory_mode)\.", re.IGNORECASE | re.MULTILINE)
@@ -22,15 +21,15 @@ _KEYS = (
 )
 
 
-def is_ini(path: Path) -> bool:
-    return path.suffix.lower() == ".ini" or bool(_SECTION.search(read_text(path)))
+def is_ini(file: TextFile) -> bool:
+    return file.path.suffix.lower() == ".ini" or bool(_SECTION.search(file.text))
 
 
 def vela_settings(
-    path: Path, system_config: str | None, memory_mode: str | None, base: Config
+    source: TextFile, system_config: str | None, memory_mode: str | None, base: Config
 ) -> Iterator[Setting]:
     """Everything but the NPU, which `base` has. What the file leaves out takes Vela's defaults."""
-    file = IniFile(path)
+    path, file = source.path, IniFile(source)
     system = file.choose("System_Config", system_config, "--system-config")
     mode = file.choose("Memory_Mode", memory_mode, "--memory-mode")
     yield Setting("name", path.stem, str(path))

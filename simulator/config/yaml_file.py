@@ -1,5 +1,6 @@
 """A YAML file -> settings. Scalars stay text, so YAML's guesses (010 is eight, 5e8 a word) play no part."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import yaml
 
 from simulator import limits
 from simulator.config.schema import SECTIONS
-from simulator.config.settings import Setting, known_key, read_text
+from simulator.config.settings import Setting, TextFile, known_key
 from simulator.errors import Error
 
 
@@ -63,17 +64,24 @@ class _Reader(yaml.BaseLoader):
         return ", ".join(item.value for item in items)
 
 
-def read_yaml(path: Path) -> list[Setting]:
-    text = read_text(path).expandtabs()
+def read_yaml(file: TextFile) -> list[Setting]:
+    # YAML forbids tabs. One counts as a level; where that is wrong, a key lands where it is not known.
+    level = min(map(len, re.findall(r"^ +(?=\w)", file.text, re.MULTILINE)), default=2)
+    path, text = file.path, file.text.expandtabs(min(level, 8))
     try:
         reader = _Reader(path, text)
         root = reader.get_single_node()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise Error(f"{path}, line {line}: not valid YAML: {cause}. Check colons and indentation") from None
-    except (yaml.YAMLError, ValueError, OverflowError):
-        raise Error(f"{path} is not a text file. Give a preset's name, a YAML file or a Vela .ini") from None
+        is_mixed = {" ", "\t"} <= {each[:1] for each in file.text.splitlines()}
+        hint = "Indent with tabs or with spaces, not both" if is_mixed else "Check colons and indentation"
+        raise Error(f"{path}, line {line}: not valid YAML: {cause}. {hint}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Error(f"{path}, line {line}: not valid YAML: it holds a control character") from None
+    except (ValueError, OverflowError) as error:  # from an escape that names no character
+        raise Error(f"{path}: not valid YAML: {error}") from None
     if root is None:
         raise Error(f"{path} is empty. Begin with a line such as `extends: u55-128`")
     return list(reader.settings(root))

@@ -23,7 +23,7 @@ from simulator.timing.tables import (
 )
 from simulator.timing.traffic import Traffic, add_map, add_stream, buffered_cycles, port_cycles
 
-_EXPOSED = 0.6  # of a kernel's filling and draining; the rest overlaps its neighbours, as BLOCKDEP allows
+_EXPOSED = 0.5  # of a kernel's filling and draining; the rest overlaps its neighbours, as BLOCKDEP allows
 
 
 @kernel
@@ -89,11 +89,7 @@ def _kernel_cycles(
     steady = _blend(units, max(fetching, port_cycles(machine, traffic)))
 
     first = latency + fetching / fetches + machine.pipeline_delay
-    last = (
-        (min(computing, output) + max(0.0, writing - output)) / blocks
-        + target.write_latency
-        + machine.bus_delay
-    )
+    last = min(computing, max(output, writing)) / blocks + target.write_latency + machine.bus_delay
     return float(steady + _EXPOSED * (first + last))
 
 
@@ -113,7 +109,7 @@ def _blend(first: float, second: float) -> float:
     """Resources that are about equally loaded get in each other's way: a maximum with a rounded corner."""
     longer, shorter = max(first, second), min(first, second)
     ratio = shorter / max(longer, 1.0)
-    return longer + shorter * ratio * ratio * ratio * ratio * ratio / 12
+    return longer + shorter * ratio * ratio * ratio * ratio * ratio / 16
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""How a kernel divides into jobs, and what its work costs each unit, whatever its block. Both doors use these.
+"""How a kernel divides into jobs, and what its work costs each unit, whatever its block.
 
 A job is one sub-kernel, on one slice of the input's depth, for one block of the output. In a step, the MAC
 array takes one set of weights across the block, and stays on each micro-block for four cycles.
@@ -91,7 +91,7 @@ def decoder_cycles(op: Kernel, npu: Npu) -> float:
 
 
 def load_cycles(op: Kernel, npu: Npu) -> float:
-    """For a byte of input. A word of SHRAM holds channels of one pixel, and goes to each core that needs it."""
+    """For a byte of input. A word of SHRAM holds channels of one pixel, and goes to each core using it."""
     pixel = _WORD_BYTES if op.ifm.layout is Layout.NHCWB16 else op.ifm.shape.depth * op.ifm.element_bytes
     sharers = 1 if op.mode.reads_all_channels else npu.cores
     return _parts(pixel, _WORD_BYTES) / (pixel * sharers * npu.throughput.input_words_per_cycle)

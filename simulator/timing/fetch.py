@@ -122,7 +122,7 @@ def _begin_job(state: Record, machine: Record, op: Record, row: int) -> None:
 
 @kernel
 def _walk_window(fetcher: Record, op: Record, part: int, row: int, column: int) -> None:
-    """The input under a block, for one slice and the sub-kernel at this row and column, without the padding."""
+    """The input under a block, for one slice and the sub-kernel at this row and column, less the padding."""
     box, read, up = fetcher.box, fetcher.walk.box, op.upscale
     height, width = min(op.kernel_height, row + SUB_KERNEL), min(op.kernel_width, column + SUB_KERNEL)
     read.top = max(0, box.top * op.stride_y + row - op.pad_top) // up

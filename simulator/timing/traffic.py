@@ -22,7 +22,7 @@ def add_map(
     step: int,
     piece: int,
 ) -> tuple[float, float]:
-    """Rows of `columns` pixels that start `step` apart, moved `piece` channels at a time: cycles and bytes."""
+    """Rows of `columns` pixels that start `step` apart, in pieces so many channels deep: cycles, bytes."""
     step *= columns < fm.width
     address_bits = fm.bases[0] | fm.stride_y * (fm.height > 1)
     if fm.bricks:
@@ -84,7 +84,7 @@ def _add_runs(
     length: float,
     address_bits: int,
 ) -> float:
-    """Runs of bytes whose addresses have only `address_bits` set. Gives the cycles they take by themselves."""
+    """Runs of bytes whose addresses have only `address_bits` set. Gives the cycles they take alone."""
     port = machine.ports[index]
     alignment = (address_bits | port.burst) & -(address_bits | port.burst)
     bursts = runs * (max(0.0, length - alignment) / port.burst + 1)
