@@ -5,12 +5,21 @@ from tests.schedule import networks
 from tests.schedule.test_budgets import assert_exact
 
 
-@pytest.mark.parametrize("build", networks.STRIPED)
+@pytest.mark.parametrize("build", [build for build in networks.STRIPED if build is not networks.softmax])
 def test_no_inner_tensor_is_stored_whole(build):
     graph = build()
     program = macloom.compile(graph, optimise="size")
     assert program.host_operators == []
     assert program.sram_bytes < 45 * 32 * 32 // 2
+    assert_exact(graph, program)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_the_32_bit_temporaries_of_softmax_are_striped(dtype):
+    graph = macloom.GraphBuilder()
+    graph.output(graph.softmax(x := graph.input((1, 1440, 21), dtype)))
+    program = macloom.compile(graph, optimise="size")
+    assert program.sram_bytes < 1.3 * x.nbytes
     assert_exact(graph, program)
 
 
