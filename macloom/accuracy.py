@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from macloom.datasets import Chunk, Dataset
 from simulator.errors import Error
 from simulator.files import read_bytes
 
+_ZIP = b"PK\3\4"
 _CLASS = re.compile(r"[0-9]{1,9}(?:\.0*)?")
 
 
@@ -54,7 +56,7 @@ def for_labels(path: Path, dataset: Dataset, function: Function) -> Accuracy:
 
 def read_labels(path: Path, dataset: Dataset, classes: int) -> Array:
     content = read_bytes(path)
-    if content.startswith(np.lib.format.MAGIC_PREFIX):
+    if content.startswith((np.lib.format.MAGIC_PREFIX, _ZIP)):
         labels = _from_array(content, path, classes)
     else:
         labels = _from_text(content, path, dataset.files)
@@ -68,11 +70,22 @@ def read_labels(path: Path, dataset: Dataset, classes: int) -> Array:
 
 def _from_array(content: bytes, path: Path, classes: int) -> Array:
     with arrays.reading(path), io.BytesIO(content) as file:
-        labels = arrays.read_values(file, arrays.read_header(file))
+        if content.startswith(_ZIP):
+            labels = _from_archive(zipfile.ZipFile(file), path)
+        else:
+            labels = arrays.read_values(file, arrays.read_header(file))
     if labels.dtype.kind not in "biuf" or (labels != np.floor(labels)).any():
         raise Error(f"{path} must hold whole class numbers")
     is_one_hot = labels.ndim == 2 and labels.shape[1] == classes > 1
     return np.asarray(labels.argmax(axis=1) if is_one_hot else labels.ravel())
+
+
+def _from_archive(archive: zipfile.ZipFile, path: Path) -> Array:
+    keys = arrays.members(archive)
+    named = keys if len(keys) == 1 else [key for key in keys if re.match(r"(?i)y(_|$)|label|target", key)]
+    if len(named) != 1:
+        raise Error(f"{path} holds the arrays {keys[:12]}; exactly one must be called 'labels' or 'y'")
+    return arrays.read_member(archive, named[0])
 
 
 def _from_text(content: bytes, path: Path, files: Sequence[Path]) -> Array:

@@ -65,7 +65,7 @@ class DatasetReader:
 
     def _source(self, source: object, inputs: Sequence[Tensor]) -> Dataset:
         if not isinstance(source, str | os.PathLike):
-            return self._array(np.asarray(source), _only(inputs))
+            return self._array(tensors.as_array(source), _only(inputs))
         path = Path(source)
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
             return self._folder(path, inputs)
@@ -98,6 +98,9 @@ class DatasetReader:
             return self._stream(partial(_open_member, path, key), f"'{key}' in {path}", tensor)
 
         chosen = _keys_for(inputs, keys)
+        if chosen is None and len(inputs) == 1:  # such as x_test beside y_test
+            fitting = [key for key in keys if _can_open(partial(member, key, inputs[0]))]
+            chosen = fitting if len(fitting) == 1 else None
         if chosen is not None:
             return _side_by_side([member(key, tensor) for key, tensor in zip(chosen, inputs, strict=True)])
         if len(inputs) == 1 and keys:
@@ -117,7 +120,7 @@ class DatasetReader:
                 arrays.read_header(file)
                 for start in range(0, count, size):
                     part = header._replace(shape=(min(size, count - start), *tensor.shape))
-                    yield [_convert(arrays.read_values(file, part), tensor)]
+                    yield [self._convert(arrays.read_values(file, part), tensor)]
 
         return Dataset(count, chunks, stacked)
 
@@ -127,7 +130,7 @@ class DatasetReader:
 
         def chunks(size: int) -> Iterator[Chunk]:
             for start in range(0, count, size):
-                yield [_convert(stack[start : start + size].reshape(-1, *tensor.shape), tensor)]
+                yield [self._convert(stack[start : start + size].reshape(-1, *tensor.shape), tensor)]
 
         return Dataset(count, chunks, stacked)
 
@@ -136,9 +139,8 @@ class DatasetReader:
     ) -> tuple[int, bool]:
         """How many samples an array holds, and whether it has an axis for them."""
         given = f"{verb} {tensors.describe(dtype, shape)}"
-        if dtype.kind == "f" and tensors.is_quantised(tensor):
-            self.notes[f"real values are quantised for input {tensors.TensorInfo.of(tensor)}"] = None
-        elif not tensors.same_type(dtype, tensor):
+        is_real = dtype.kind == "f" and tensors.is_quantised(tensor)
+        if not is_real and not tensors.same_type(dtype, tensor):
             raise tensors.mismatch(tensor, given)
         if shape[1:] != tensor.shape and tensors.same_layout(shape, tensor.shape):
             return 1, False
@@ -147,6 +149,12 @@ class DatasetReader:
         if shape[0] == 0:
             raise tensors.mismatch(tensor, f"{given}, which is no samples at all")
         return shape[0], True
+
+    def _convert(self, stack: Array, tensor: Tensor) -> Array:
+        if stack.dtype.kind == "f" and tensor.numpy_type.kind != "f":
+            self.notes[f"real values are quantised for input {tensors.TensorInfo.of(tensor)}"] = None
+            stack = tensors.quantise(stack, tensor)
+        return np.ascontiguousarray(stack, tensor.numpy_type)
 
     def _image(self, path: Path, tensor: Tensor) -> Array:
         reader = images.ImageReader.of(tensor, self.function, self.image_range)
@@ -167,12 +175,6 @@ def _raw(path: Path, tensor: Tensor) -> Array:
     return np.frombuffer(content, tensor.numpy_type).reshape(tensor.shape)
 
 
-def _convert(stack: Array, tensor: Tensor) -> Array:
-    if stack.dtype.kind == "f" and tensor.numpy_type.kind != "f":
-        stack = tensors.quantise(stack, tensor)
-    return np.ascontiguousarray(stack, tensor.numpy_type)
-
-
 def _keys_for(inputs: Sequence[Tensor], keys: list[str]) -> list[str] | None:
     """Arrays are taken by the inputs' names, else in the order in which they were saved."""
     names = [tensor.name for tensor in inputs]
@@ -183,6 +185,14 @@ def _keys_for(inputs: Sequence[Tensor], keys: list[str]) -> list[str] | None:
         return keys if by_name else None
     usual = [key for key in keys if key.lower() in _INPUT_KEYS]
     return usual if len(usual) == len(inputs) == 1 else None
+
+
+def _can_open(attempt: Callable[[], Dataset]) -> bool:
+    try:
+        attempt()
+    except Error:
+        return False
+    return True
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from simulator.errors import Error
 from simulator.isa import commands, payload
 from simulator.isa.disassembler import disassemble
 
+_OPERATIONS = frozenset({"CONV", "DEPTHWISE", "POOL", "ELEMENTWISE", "DMA_START"})
+
 
 def summary(loaded: loading.Loaded) -> dict[str, Any]:
     module = loaded.module
@@ -63,7 +65,7 @@ def _section(section: NpuSection) -> dict[str, Any]:
 
 
 def command_lines(loaded: loading.Loaded) -> list[list[str]]:
-    """Of each section. In our own files, each operation names the layers that it belongs to."""
+    """Of each section. Operations have the numbers that `verify` uses and, in our own files, their layers."""
     if not isinstance(loaded.content, Program):
         raise Error(
             f"{loaded.name} is not compiled, so it has no commands; run `macloom compile` on it first"
@@ -72,14 +74,15 @@ def command_lines(loaded: loading.Loaded) -> list[list[str]]:
 
 
 def _annotated(section: NpuSection) -> Iterator[str]:
-    origins = iter(section.origins)
+    number = 0
     for line in disassemble(payload.parse(section.payload).words):
-        name = line[27:].partition(" ")[0]
-        origin = (
-            next(origins, None) if name in ("CONV", "DEPTHWISE", "POOL", "ELEMENTWISE", "DMA_START") else None
-        )
-        layers = ", ".join(f"#{layer.position} {layer.op}" for layer in origin.layers) if origin else ""
-        yield f"{line:60}  ; {layers}" if layers else line
+        if _OPERATIONS.isdisjoint(line.split()):
+            yield line
+            continue
+        layers = section.origins[number].layers if number < len(section.origins) else ()
+        names = (f"layer #{layer.position} {layer.op}" for layer in layers)
+        yield f"{line:60}  ; {', '.join((f'operation {number}', *names))}"
+        number += 1
 
 
 def graph_text(module: Module) -> str:

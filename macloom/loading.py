@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
-from codegen.formats import recognise
+from codegen.formats import bare, recognise
 from codegen.graph import Module
 from codegen.program import Location, Program
 from simulator.config import Config, ConfigLike, Npu, config_for_header, load_config
@@ -32,6 +32,10 @@ class Loaded:
     @property
     def is_compiled(self) -> bool:
         return isinstance(self.content, Program)
+
+    @property
+    def is_bare_stream(self) -> bool:
+        return isinstance(self.content, Program) and bare.is_bare(self.content)
 
     @property
     def module(self) -> Module:
@@ -94,10 +98,8 @@ def load_source(model: Model, input_shapes: InputShapes | None = None) -> Loaded
 
 def load_stream(model: Model, regions: Regions) -> Loaded:
     """A bare command stream, with the files or bytes that its regions hold."""
-    from codegen.formats import bare
-
     loaded = load(model)
-    if not isinstance(loaded.content, Program) or not bare.is_bare(loaded.content):
+    if not isinstance(loaded.content, Program) or not loaded.is_bare_stream:
         raise Error(f"{loaded.name} carries its own memory; region files are for a bare command stream")
     contents = {
         Location(*(place if isinstance(place, tuple) else (place, 0))): (

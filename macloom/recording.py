@@ -77,5 +77,5 @@ def _label(product: Product) -> str:
         label = f"{product.label}_{product.tensor.name[-60:]}"
     else:
         layers = product.origin.layers if product.origin else ()
-        label = product.label + (f"_layer{layers[-1].position}" if layers else "")
+        label = f"op{product.number}_{product.label}" + (f"_layer{layers[-1].position}" if layers else "")
     return re.sub(r"[^A-Za-z0-9_-]+", "_", label)[:120]

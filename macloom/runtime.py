@@ -45,7 +45,7 @@ class Runtime:
         """`like` is a runtime of the same program, whose decoded weights are shared."""
         self.program, self.npu, self.main = program, npu, program.module.main
         self._constants: dict[bytes, Array] = {}
-        self.regions = {n: new_region(size, seed * 8 + n) for n, size in program.region_sizes().items()}
+        self.regions = {n: new_region(size, abs(seed) * 8 + n) for n, size in program.region_sizes().items()}
         self.sections = {
             node: _Section(self, node, like and like.sections[node]) for node in program.npu_nodes
         }

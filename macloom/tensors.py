@@ -64,7 +64,14 @@ def conform(values: Sequence[object], tensors: Sequence[Tensor]) -> list[Array]:
         values = values[0] if all(isinstance(value, np.ndarray) for value in values[0]) else values
     if len(values) != len(tensors):
         raise wrong_count(len(values), tensors)
-    return [_conform(np.asarray(value), tensor) for value, tensor in zip(values, tensors, strict=True)]
+    return [_conform(as_array(value), tensor) for value, tensor in zip(values, tensors, strict=True)]
+
+
+def as_array(value: object) -> Array:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"an input is not an array: {error}") from None
 
 
 def wrong_count(count: int, tensors: Sequence[Tensor]) -> Error:

@@ -12,13 +12,17 @@ from simulator.errors import Error
 
 StrPath = str | os.PathLike[str]
 
+_PIECE_BYTES = 1 << 20
+
 
 def read_bytes(path: StrPath) -> bytes:
-    try:
-        limits.FILE_BYTES.check(Path(path).stat().st_size, str(path))
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
+    with _refusing("read", path), Path(path).open("rb") as file:
+        limits.FILE_BYTES.check(size := os.fstat(file.fileno()).st_size, str(path))
+        pieces = [file.read(size)]
+        while piece := file.read(_PIECE_BYTES):  # a pipe or a device has no size, and may never end
+            pieces.append(piece)
+            limits.FILE_BYTES.check(size := size + len(piece), str(path))
+        return b"".join(pieces)
 
 
 def write_atomically(path: StrPath, content: bytes | str) -> None:
@@ -29,20 +33,26 @@ def write_atomically(path: StrPath, content: bytes | str) -> None:
 @contextmanager
 def replacing(path: StrPath) -> Iterator[IO[bytes]]:
     """What is written replaces the file whole when the block ends. After any failure, the old file stays."""
-    try:
+    with _refusing("write", path):
         is_device = Path(path).is_char_device() or Path(path).is_fifo()  # renaming would replace /dev/null
         with Path(path).open("wb") if is_device else _beside(Path(os.path.realpath(path))) as file:
             yield file
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
 def make_folder(path: StrPath) -> Path:
-    try:
+    with _refusing("make the folder", path):
         Path(path).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Error(f"cannot make the folder {path}: {error.strerror}") from None
     return Path(path)
+
+
+@contextmanager
+def _refusing(action: str, path: StrPath) -> Iterator[None]:
+    if "\0" in str(path):
+        raise Error(f"cannot {action} {str(path)[:80]!r}: a path cannot hold a NUL character")
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"cannot {action} {path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from codegen.formats.recognise import INITIALISER
 from simulator.errors import Error
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _IGNORED = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
-_INITIALISER = re.compile(r'\][^=;{}\[\]]{0,400}=\s*(?=[{"])')
+_INITIALISER = re.compile(INITIALISER.decode())
 _STRINGS = re.compile(rf"\{{?((?:\s*{_STRING})++)")
-_NUMBERS = re.compile(r"\{([^{}]*+)(\}?)")
+_NUMBERS = re.compile(r"\{(?:\s*\{)?([^{}]*+)(\}?)")
 _WIDE_TYPE = re.compile(r"int(16|32|64)(?:_t)?\b")
 
 
@@ -46,7 +47,7 @@ def _arrays(text: str, start: re.Match[str]) -> Iterator[bytes]:
         if not numbers[2]:
             raise Error("has no closing brace: the file is cut short, or the array is nested")
         declaration = re.split(r"[;}]", text[max(0, start.start() - 400) : start.start()])[-1]
-        wide = _WIDE_TYPE.search(declaration.rpartition("[")[0])
+        wide = _WIDE_TYPE.search(declaration.rpartition("[")[0] or declaration)
         yield _pack(numbers[1], int(wide[1]) if wide else 8)
 
 

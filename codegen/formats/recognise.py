@@ -10,6 +10,9 @@ from codegen.program import Program
 from simulator.errors import Error
 from simulator.isa.payload import is_payload
 
+# What comes between the size of a C array or a std::array and its values.
+INITIALISER = rb'(?:\][^=;{}\[\]]{0,400}=|\](?=\s*\{)|>\s*\w+[^=;{}\[\]<>%]{0,400}=)\s*(?=[{"])'
+
 
 class Format(NamedTuple):
     title: str
@@ -37,8 +40,15 @@ FORMATS = (
     Format("raw .npz", "raw", _prefix(b"PK\3\4")),
     Format("command stream", "bare", is_payload),
     Format("MLIR", "mlir", _prefix(b"ML\xefR")),
-    Format("MLIR", "mlir", _text(rb'(?:func|util)\.func\b|\bmodule\s*(?:\{|@|attributes)|"builtin\.module"')),
-    Format("C array", "c_array", _text(rb'\][^=;{}\[\]]{0,400}=\s*[{"]')),
+    Format(
+        "MLIR",
+        "mlir",
+        _text(
+            rb'(?m)(?:func|util)\.func\b|"builtin\.module"|'
+            rb"^(?:\xef\xbb\xbf)?[ \t]*module\s*(?:\{|@|attributes)"
+        ),
+    ),
+    Format("C array", "c_array", _text(INITIALISER)),
 )
 
 

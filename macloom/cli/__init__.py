@@ -41,14 +41,14 @@ _LISTS = {
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
-    sys.exit(execute(sys.argv[1:]))
+    sys.exit(execute(sys.argv[1:] or ["--help"]))
 
 
 def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
     try:
-        _application(arguments)(_spell_out(arguments), prog_name="macloom")
-    except SystemExit as request:
+        return _application(arguments)(_spell_out(arguments), prog_name="macloom", standalone_mode=False) or 0
+    except SystemExit as request:  # when the reader of a pipe has gone
         return request.code if isinstance(request.code, int) else 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -56,13 +56,11 @@ def execute(arguments: Sequence[str]) -> int:
         if os.environ.get("MACLOOM_TRACEBACK"):
             raise
         return _report(error, "--json" in arguments)
-    return 0
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:
     application = typer.Typer(
         add_completion=False,
-        no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -110,6 +108,9 @@ def _spell_out(arguments: Sequence[str]) -> list[str]:
 def _report(error: Exception, as_json: bool) -> int:
     if isinstance(error, Error):
         message = str(error)
+    elif hasattr(error, "format_message"):  # the parser's own, whose class is not public in every Typer
+        command = getattr(getattr(error, "ctx", None), "command_path", "macloom")
+        message = f"{error.format_message().rstrip('.')}. `{command} --help` tells what it takes"
     elif isinstance(error, MemoryError):
         message = "out of memory; try a smaller network or fewer --jobs"
     elif isinstance(error, OSError):

@@ -1,5 +1,6 @@
 """What a compiled network costs, as `compile` and `verify` report it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from macloom.profiling import Profile
     from macloom.program import HostOperator, Program
 
-_SHOWN_FINDINGS = 20
+_SHOWN_OF_A_KIND = 5
 
 
 def of(program: "Program", profile: "Profile | None" = None) -> dict[str, Any]:
@@ -35,9 +36,9 @@ def of(program: "Program", profile: "Profile | None" = None) -> dict[str, Any]:
 def rows(program: "Program", costs: dict[str, Any]) -> list[tuple[str, object]]:
     config, sections, hosted = program.config, costs["npu_sections"], len(costs["host_operators"])
     placed = f"{output.count(sections, 'NPU section')} and {output.count(hosted, 'host operator')}"
-    lines: list[tuple[str, object]] = [
-        ("target", f"{config.name}: {placed if hosted or not sections else 'all layers on the NPU'}")
-    ]
+    if not hosted or not sections:
+        placed = f"all layers on the {'NPU' if sections else 'CPU'}"
+    lines: list[tuple[str, object]] = [("target", f"{config.name}: {placed}")]
     if config.npu and sections:
         time = f"{costs['seconds'] * 1e3:.3g} ms at {config.npu.clock / 1e6:g} MHz"
         lines += [("cycles", f"{costs['cycles']:,} ({time}){', host operators not timed' if hosted else ''}")]
@@ -54,16 +55,19 @@ def rows(program: "Program", costs: dict[str, Any]) -> list[tuple[str, object]]:
 def show_host_operators(operators: Sequence["HostOperator"]) -> None:
     if not operators:
         return
-    cells = {
+    cells: dict[str, Sequence[object]] = {
         "layer": [host.position for host in operators],
         "operator": [host.op for host in operators],
         "name": [output.tail(host.name) for host in operators],
         "runs on": [f"{host.target} ({host.kernel})" if host.kernel else host.target for host in operators],
     }
-    if any(host.reason for host in operators):
+    reasons = {host.reason for host in operators}
+    if len(reasons) > 1:
         cells["why not on the NPU"] = [host.reason for host in operators]
     output.say()
-    output.table(list(cells), zip(*cells.values(), strict=True))  # type: ignore[call-overload]
+    output.table(list(cells), zip(*cells.values(), strict=True))
+    if len(reasons) == 1 and operators[0].reason:
+        output.say(f"Why not on the NPU: {operators[0].reason}")
 
 
 def check_row(findings: Sequence["Finding"]) -> tuple[str, str]:
@@ -75,8 +79,12 @@ def check_row(findings: Sequence["Finding"]) -> tuple[str, str]:
 
 
 def show_findings(findings: Sequence["Finding"]) -> None:
-    ranked = sorted(findings, key=lambda finding: finding.severity != "error")
-    for finding in ranked[:_SHOWN_FINDINGS]:
-        output.say(finding)
-    if len(ranked) > _SHOWN_FINDINGS:
-        output.say(f"and {len(ranked) - _SHOWN_FINDINGS:,} more; --json lists them all")
+    """Errors come first, and one fault that repeats must not bury the others."""
+    kinds: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        kinds[finding.severity, finding.kind].append(finding)
+    for _, alike in sorted(kinds.items()):
+        for finding in alike[:_SHOWN_OF_A_KIND]:
+            output.say(finding)
+        if len(alike) > _SHOWN_OF_A_KIND:
+            output.say(f"and {len(alike) - _SHOWN_OF_A_KIND:,} more of that kind; --json lists them all")

@@ -126,7 +126,7 @@ def tail(name: str) -> str:
 
 
 def size(count: int) -> str:
-    return f"{count:,} bytes ({count / 1024:,.1f} KiB)"
+    return f"{count:,} bytes" + (f" ({count / 1024:,.1f} KiB)" if count >= 1024 else "")
 
 
 def printable(text: object) -> str:

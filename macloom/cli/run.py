@@ -61,6 +61,11 @@ def command(
 
     options.check_output(target, model, labels, *inputs or ())
     loaded = loading.load_stream(model, _regions(region)) if region else loading.load(model)
+    if loaded.is_bare_stream and (inputs or not region):
+        raise Error(
+            f"{model} is a bare command stream, whose memory comes from files, as in --region 0=weights.bin "
+            "--region 1@0x400=input.bin. `macloom inspect` lists the regions that it uses"
+        )
     resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve(loaded)
     simulator = Simulator(loaded, resolved, seed=seed, input_shapes=options.input_shapes(input_shape))
     reader = DatasetReader(simulator._main, options.image_range(image_range))
@@ -90,7 +95,8 @@ def command(
         report["outputs"] = [vars(info) | {"values": value} for info, value in results]
         output.document(report | {"accuracy": scores and scores.shares, "output": target, "notes": notes})
         return
-    output.facts([("model", model), ("target", resolved.name), *_input_rows(dataset, inputs, seed, seconds)])
+    output.facts([("model", model), ("target", resolved.name)])
+    output.facts(_input_rows(dataset, inputs or region, seed, seconds))
     output.facts(row for info, value in results for row in _output_rows(info, value))
     output.facts(_accuracy_rows(scores) if scores else [])
     output.facts([costs.check_row(report["findings"])] if check else [])

@@ -81,7 +81,6 @@ def _show(result: "Verification", every_layer: bool) -> None:
     for label, tensors in (("output", result.outputs), ("logits", result.logits)):
         output.facts((label, f"{output.tail(tensor.name)}: {tensor.difference}") for tensor in tensors)
     costs.show_findings(result.findings)
-    costs.show_host_operators(result.program.host_operators)
     differs = any(tensor.difference.differing for tensor in (*result.outputs, *result.logits))
     if every_layer or (differs and len(result.wrong_layers) > 1):
         _show_layers(result, every_layer)
@@ -101,8 +100,8 @@ def _show(result: "Verification", every_layer: bool) -> None:
 def _show_layers(result: "Verification", every_layer: bool) -> None:
     listed = result.layers if every_layer else result.wrong_layers[:_SHOWN_LAYERS]
     output.say(
-        f"\n{len(result.wrong_layers)} of {output.count(len(result.layers), 'layer')} differ in isolation, "
-        "that is, when the reference is given what the compiled network gave them:"
+        f"\nLayers that differ from the reference on the same input: "
+        f"{len(result.wrong_layers)} of the {len(result.layers)} found"
     )
     rows = [
         (

@@ -13,7 +13,7 @@ from macloom.datasets import Dataset, DatasetReader, random_dataset
 from macloom.loading import InputShapes, Model
 from macloom.program import Program, build, open_program
 from macloom.runtime import Product, Runtime, has_state
-from macloom.tensors import describe
+from macloom.tensors import TensorInfo, describe
 from macloom.verification.differences import ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE, Difference, difference
 from macloom.verification.layer_map import MapFinder, has_map_of
 from macloom.verification.layers import MOVES, Finder, LayerResult, Values, compare_layers
@@ -61,7 +61,7 @@ def verify(
             comparison.add(sample)
         if progress:
             progress(done, count)
-    notes = [*loaded.notes, *program.notes, *reader.notes, *comparison.runtime.notes]
+    notes = [*loaded.notes, *program.notes, *reader.notes, *comparison.notes()]
     return Verification(
         program,
         _oracle(loaded.module),
@@ -157,6 +157,14 @@ class _Comparison:
             return MapFinder(products, self.program.module.main)
         return ContentFinder(products, self.source, self.interpreter)
 
+    def notes(self) -> list[str]:
+        if self.logits and not self.logit_results():
+            return [
+                *self.runtime.notes,
+                "the logits could not be found in the run, so a softmax may hide a fault",
+            ]
+        return self.runtime.notes
+
     def output_results(self) -> list[TensorResult]:
         return [TensorResult(t.name, gap) for t, gap in zip(self.source.outputs, self.outputs, strict=True)]
 
@@ -166,20 +174,28 @@ class _Comparison:
 
 
 def _order(role: str, wanted: Sequence[Tensor], offered: Sequence[Tensor]) -> list[int]:
-    """For each wanted tensor, the position of its twin: by name where the names agree, else in order."""
-    names = [tensor.name for tensor in offered]
-    by_name = sorted({*names}) == sorted(tensor.name for tensor in wanted) and len(names) == len(wanted)
-    order = [names.index(tensor.name) for tensor in wanted] if by_name else list(range(len(offered)))
-    if len(order) != len(wanted) or not all(map(_are_twins, wanted, (offered[at] for at in order))):
-        ours, theirs = (
-            "; ".join(describe(t.dtype, t.shape) for t in side)
-            for side in ((offered, wanted) if role == "input" else (wanted, offered))
-        )
+    """For each wanted tensor, the position of its twin. Vela's raw files have no names, and another order."""
+    free, order = dict(enumerate(offered)), []
+    for tensor in wanted:
+        likeness = {
+            at: (twin.name == tensor.name, twin.quantisation == tensor.quantisation, -at)
+            for at, twin in free.items()
+            if _are_twins(tensor, twin)
+        }
+        if likeness:
+            order.append(max(likeness, key=likeness.__getitem__))
+            del free[order[-1]]
+    if free or len(order) < len(wanted):
+        source, compiled = (offered, wanted) if role == "input" else (wanted, offered)
         raise Error(
-            f"the compiled file was not made from this source: its {role}s are {theirs}, "
-            f"and the source's are {ours}"
+            f"the compiled file was not made from this source: its {role}s are {_listed(compiled)}, "
+            f"and the source's are {_listed(source)}"
         )
     return order
+
+
+def _listed(tensors: Sequence[Tensor]) -> str:
+    return "; ".join(describe(tensor.dtype, TensorInfo.of(tensor).shape) for tensor in tensors)
 
 
 def _are_twins(first: Tensor, second: Tensor) -> bool:

@@ -17,6 +17,7 @@ from macloom.verification.layers import MOVES, Found, Values, evaluate
 
 _CONVINCING, _RELATED = 0.9, 0.4  # scores
 _EVIDENCE = 16  # telling values that rule out a match by chance
+_DISTINCT = 5
 _SAMPLE = 2048  # values by which candidates are ranked
 _LOOKAHEAD = 3  # layers that a compiler may fuse into one operation
 
@@ -63,7 +64,7 @@ class ContentFinder:
         if cover.score.agreement >= _CONVINCING and cover.score.evidence >= _EVIDENCE:
             self.begun[tensor] = cover.pieces[0].order
         more = f" and {len(cover.pieces) - 1} more" if len(cover.pieces) > 1 else ""
-        return Found(cover.values, f"{cover.pieces[0].product}{more}", cover.score.agreement >= _CONVINCING)
+        return Found(cover.values, f"{cover.pieces[0].product}{more}", _is_certain(cover, expected))
 
     def _is_fused(self, tensor: Tensor, values: Values, after: int, rival: _Cover | None, depth: int) -> bool:
         """Whether a layer just after this one explains the stream better, so this one is not to be found."""
@@ -187,6 +188,14 @@ class _Table:
             gaps = np.abs(expected[unequal].astype(np.float64) - actual[unequal])
         near = np.count_nonzero(gaps == 1) if expected.dtype.kind != "f" else 0
         return _Score(1 - (gaps.size - 0.8 * near) / max(telling, 1), int(telling))
+
+
+def _is_certain(cover: _Cover, expected: Array) -> bool:
+    """Chance can give many equal values, as in a saturated tensor, but not many different equal values."""
+    if cover.score.agreement >= _CONVINCING:
+        return True
+    equal = expected.ravel()[expected.ravel() == cover.values.ravel()]
+    return 2 * equal.size >= expected.size and len(set(equal[:_SAMPLE].tolist())) >= _DISTINCT
 
 
 def _beats(later: _Cover, rival: _Cover) -> bool:

@@ -1,22 +1,10 @@
-import json
 from functools import cache
-from typing import NamedTuple
 
 import pytest
 
 import macloom
-from macloom.cli import execute
+from tests import command_line
 from tests.reports import networks
-
-
-class Ran(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 @cache
@@ -31,15 +19,4 @@ def files():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder that holds `files`. Words are split, and further arguments are not."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MACLOOM_TRACEBACK", "")
-    for name, content in files().items():
-        (tmp_path / name).write_bytes(content)
-
-    def run(words, *more, status=0):
-        ran = Ran(execute([*words.split(), *map(str, more)]), *capsys.readouterr())
-        assert ran.status == status and "internal error" not in ran.err, ran.err
-        return ran
-
-    return run
+    return command_line.in_folder(tmp_path, files(), monkeypatch, capsys)

@@ -1,0 +1,47 @@
+"""A sample of `benches.vela_files`: every shipped file but the slowest, and networks with host operators."""
+
+import numpy as np
+import pytest
+
+import macloom
+from benches import vela_files
+from tests import oracles
+
+
+def test_shipped_files_run_and_equal_the_oracle():
+    quick = {
+        file: name
+        for file, name in vela_files.shipped().items()
+        if not file.name.startswith(("tts", "yolov8"))
+    }
+    verdicts = {file.name: vela_files.verdict(file, name) for file, name in quick.items()}
+    assert verdicts == {file.name: "exact" if name else "runs" for file, name in quick.items()}
+    assert len(verdicts) == 17
+
+
+@pytest.mark.parametrize(
+    "name", ["mlperf_ad_float_io", "keyword_svdf", "mww_okay_nabu", "dtln_noise_suppression", "blazeface_128"]
+)
+def test_host_operators_and_state_share_the_arena(name):
+    assert vela_files.verdict(vela_files.compiled_by_vela(name), name) == "exact"
+
+
+def test_scratch_tensors_are_not_inputs():
+    simulator = macloom.Simulator(
+        oracles.shared("corpus/vela/alif_mobilenet_v2_224_uint8_u55_256_vela.tflite")
+    )
+    assert [(tensor.dtype, tensor.shape) for tensor in simulator.inputs] == [("uint8", (1, 224, 224, 3))]
+
+
+def test_velas_batch_matmul_fault_is_what_we_say():
+    """After a SPLIT, its stream multiplies every batch of the right operand by the first of the left."""
+    graph = macloom.GraphBuilder()
+    halves = graph.operator("SPLIT", [0, graph.input((2, 2, 8, 8))], num_splits=2)
+    left, right = (graph.reshape(half, (2, 8, 8)) for half in halves)
+    graph.output(graph.operator("BATCH_MATMUL", [left, right], adj_y=True))
+    x = np.random.default_rng(0).integers(-128, 128, (2, 2, 8, 8), np.int8)
+    (actual,) = macloom.Simulator(oracles.vela(graph.to_bytes())).run(x)
+    oracle = oracles.Tflm(graph.to_bytes())
+    assert not np.array_equal(actual, oracle.run(x)[0])
+    x[0, 1] = x[0, 0]
+    np.testing.assert_array_equal(actual, oracle.run(x)[0])
