@@ -4,19 +4,18 @@ The operator's inputs are the driver payload, the constants, the scratch tensor 
 tensor (the cache), and then the real ones. The stream reaches those through the arena.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 
 from codegen.formats import annotations, tflite
-from codegen.formats.streams import region_sizes
+from codegen.formats.streams import operations, region_sizes
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.program import NPU_OPERATOR, HostOperator, Location, NpuSection, Program, section_of
 from simulator.errors import Error
 from simulator.isa import payload
-from simulator.isa.ops import ARENA_REGION, CACHE_REGION
+from simulator.isa.ops import ARENA_REGION, CACHE_REGION, Kernel
 
 CUSTOM_OPERATOR = f"custom.{NPU_OPERATOR}"
 
@@ -25,6 +24,10 @@ _FIXED_INPUTS = 4
 _INPUT_REGION, _OUTPUT_REGION = 3, 4  # with separate I/O regions
 _ALIGNMENT = 16  # the driver refuses any other address
 _UNPLANNED = -1
+_STALE_PLAN = (
+    "the arena plan is for other tensors, so TFLite Micro refuses this file. Vela does that when the source "
+    f"has a plan of its own: remove the source's metadata {tflite.ARENA_PLAN}, or compile it with macloom"
+)
 
 
 def read(content: bytes) -> Module | Program:
@@ -35,33 +38,48 @@ def read(content: bytes) -> Module | Program:
     npu_nodes = [node for node in module.nodes() if node.op == CUSTOM_OPERATOR]
     if not npu_nodes and stored is None:
         return module
-    program = _with_sections(module, npu_nodes, _read_plan(plan, tensors))
+    offsets, notes = _read_plan(plan, tensors), []
+    if offsets is None:
+        offsets, notes = (
+            _guess_plan(npu_nodes),
+            [f"{_STALE_PLAN}. The input's and output's places are guessed"],
+        )
+    program = _with_sections(module, npu_nodes, offsets)
+    program.notes += notes
     if stored is not None:
         annotations.apply(stored, program)
     return program
 
 
-def _read_plan(plan: bytes | None, tensors: Sequence[Tensor]) -> dict[Tensor, int]:
+def _read_plan(plan: bytes | None, tensors: Sequence[Tensor]) -> dict[Tensor, int] | None:
+    """None for a plan that belongs to another graph."""
     if plan is None:
         return {}
     words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
     if len(words) < 3 or min(words[3:], default=0) < _UNPLANNED or len(words) < 3 + words[2]:
         raise Error("its arena plan is damaged; copy or compile the file again")
     if words[2] != len(tensors):
-        raise Error(
-            f"its arena plan is for {words[2]} tensors and it has {len(tensors)}, so TFLite Micro refuses it "
-            f"too. Vela does this when the source has a plan of its own: remove the metadata "
-            f"{tflite.ARENA_PLAN} from the source, or compile the source with macloom"
-        )
+        return None
     planned = zip(tensors, words[3:], strict=False)
     return {t: offset for t, offset in planned if offset != _UNPLANNED and t.is_static and not t.is_constant}
+
+
+def _guess_plan(npu_nodes: Sequence[Node]) -> dict[Tensor, int]:
+    """A lone section starts by reading its only input, and ends by writing its only output."""
+    for node in npu_nodes if len(npu_nodes) == 1 else ():
+        if len(node.operands) == _FIXED_INPUTS + 1 and len(node.outputs) == 1:
+            kernels = [op for op in operations(node.operands[0].value.tobytes()) if isinstance(op, Kernel)]
+            if reads := [op.ifm.bases[0] for op in kernels if op.ifm.region == ARENA_REGION]:
+                return {node.operands[-1]: reads[0], node.output: kernels[-1].ofm.bases[0]}
+    raise Error(_STALE_PLAN)
 
 
 def _with_sections(module: Module, npu_nodes: Sequence[Node], offsets: dict[Tensor, int]) -> Program:
     scratch = {tensor for node in npu_nodes for tensor in node.operands[2:_FIXED_INPUTS]}
     blobs: dict[Tensor, bytes] = {}  # sections share their constants
+    results = {tensor for node in npu_nodes for tensor in node.outputs}
     for node in npu_nodes:
-        node.op, node.attrs = NPU_OPERATOR, {"section": _read_section(node, offsets, blobs)}
+        node.op, node.attrs = NPU_OPERATOR, {"section": _read_section(node, offsets, results, blobs)}
         node.inputs = node.inputs[_FIXED_INPUTS:]
     for function in module.functions:
         function.inputs = [tensor for tensor in function.inputs if tensor not in scratch]
@@ -82,7 +100,10 @@ def _with_sections(module: Module, npu_nodes: Sequence[Node], offsets: dict[Tens
     )
 
 
-def _read_section(node: Node, offsets: Mapping[Tensor, int], blobs: dict[Tensor, bytes]) -> NpuSection:
+def _read_section(
+    node: Node, offsets: Mapping[Tensor, int], results: Set[Tensor], blobs: dict[Tensor, bytes]
+) -> NpuSection:
+    """`results` are the outputs of all sections."""
     if len(node.inputs) < _FIXED_INPUTS or None in node.inputs or node.operands[0].data is None:
         raise Error(f"the ethos-u operator, {node}, lacks its command stream, constants or scratch tensors")
     commands, constants, arena, cache, *inputs = node.operands
@@ -95,26 +116,19 @@ def _read_section(node: Node, offsets: Mapping[Tensor, int], blobs: dict[Tensor,
         used = region_sizes(blobs[commands])
         arena_bytes = arena_bytes or used.get(ARENA_REGION, 0)
         cache_bytes = (cache_bytes or used[CACHE_REGION]) if CACHE_REGION in used else 0
-    if payload.parse(blobs[commands]).separate_io:
-        places = _packed(inputs, _INPUT_REGION), _packed(node.outputs, _OUTPUT_REGION)
-    else:
-        places = _planned(inputs, offsets), _planned(node.outputs, offsets)
-    return NpuSection(blobs[commands], blobs[constants], arena_bytes, cache_bytes, *places)
+    is_separate = payload.parse(blobs[commands]).separate_io
 
-
-def _packed(tensors: Sequence[Tensor], region: int) -> tuple[Location, ...]:
-    starts = accumulate((tensor.nbytes + -tensor.nbytes % _ALIGNMENT for tensor in tensors[:-1]), initial=0)
-    return tuple(Location(region, start) for start in starts)[: len(tensors)]
-
-
-def _planned(tensors: Sequence[Tensor], offsets: Mapping[Tensor, int]) -> tuple[Location, ...]:
-    for tensor in tensors:
+    def place(tensor: Tensor) -> Location:
         if tensor not in offsets:
             raise Error(
                 f"the NPU uses tensor '{tensor.name}', but the arena plan ({tflite.ARENA_PLAN}) gives it no "
                 "place. A tool may have stripped the metadata; compile the network again"
             )
-    return tuple(Location(ARENA_REGION, offsets[tensor]) for tensor in tensors)
+        own_region = _OUTPUT_REGION if tensor in results else _INPUT_REGION
+        return Location(own_region if is_separate else ARENA_REGION, offsets[tensor])
+
+    places = tuple(map(place, inputs)), tuple(map(place, node.outputs))
+    return NpuSection(blobs[commands], blobs[constants], arena_bytes, cache_bytes, *places)
 
 
 def _producer(module: Module) -> str:

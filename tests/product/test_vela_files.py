@@ -5,7 +5,9 @@ import pytest
 
 import macloom
 from benches import vela_files
+from codegen.formats import tflite
 from tests import oracles
+from tests.product import networks
 
 
 def test_shipped_files_run_and_equal_the_oracle():
@@ -45,3 +47,12 @@ def test_velas_batch_matmul_fault_is_what_we_say():
     assert not np.array_equal(actual, oracle.run(x)[0])
     x[0, 1] = x[0, 0]
     np.testing.assert_array_equal(actual, oracle.run(x)[0])
+
+
+def test_a_stale_arena_plan_is_noted_and_does_not_stop_a_run():
+    stale = np.array([0, 1, 40, *[-1] * 40], "<i4").tobytes()
+    module = tflite.read(networks.classifier())
+    module.metadata["Offline_emoryAllocation"] = stale  # our writer leaves out a plan that does not fit
+    source = tflite.write(module).replace(b"Offline_", b"OfflineM")
+    result = macloom.verify(source, oracles.vela(source))
+    assert result.ok and "TFLite Micro refuses this file" in result.notes[0]
