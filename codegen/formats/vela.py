@@ -11,6 +11,7 @@ import numpy as np
 
 from codegen.formats import annotations, tflite
 from codegen.formats.streams import operations, region_sizes
+from codegen.formats.tosa import embedded
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.program import NPU_OPERATOR, HostOperator, Location, NpuSection, Program, section_of
 from simulator.errors import Error
@@ -35,6 +36,7 @@ def read(content: bytes) -> Module | Program:
     module, tensors = tflite.read_indexed(content)
     plan = module.metadata.pop(tflite.ARENA_PLAN, None)
     stored = module.metadata.pop(annotations.KEY, None)
+    embedded.restore(module)
     npu_nodes = [node for node in module.nodes() if node.op == CUSTOM_OPERATOR]
     if not npu_nodes and stored is None:
         return module
@@ -142,7 +144,7 @@ def _producer(module: Module) -> str:
 def obstacle(program: Program) -> str | None:
     """Why the program cannot be a .tflite file, if it cannot."""
     known = {NPU_OPERATOR, *(name for code, name in tflite.TFLITE.operators.items() if code >= 0)}
-    nodes = (node for node in program.module.nodes() if not node.op.startswith(("custom.", "builtin.")))
+    nodes = (node for node in program.module.nodes() if not node.op.startswith(("custom.", "builtin.", "tosa.")))
     if foreign := [node for node in nodes if node.op not in known]:
         reasons = {host.layer: host.reason for host in program.host_operators}
         first = foreign[0]
@@ -152,7 +154,7 @@ def obstacle(program: Program) -> str | None:
             f"TFLite Micro has no kernel for them. The first is {first}{reason}. The program can be "
             "simulated but not saved: take those operators out of the network, or convert it to .tflite"
         )
-    types = set(tflite.TFLITE.types.values())
+    types = {*tflite.TFLITE.types.values(), *embedded.STORED_TYPES}
     for tensor in tflite.file_tensors(program.module):
         if tensor.dtype not in types:
             return (
@@ -179,7 +181,7 @@ def write(program: Program) -> bytes:
         metadata[tflite.ARENA_PLAN] = np.array([0, len(functions), len(plan), *plan], "<i4").tobytes()
     if program.config:
         metadata[annotations.KEY] = annotations.encode(program)
-    return tflite.write(module)
+    return tflite.write(embedded.embed(module))
 
 
 def _as_stored(node: Node, arena: Tensor, cache: Tensor, functions: Mapping[Function, Function]) -> Node:

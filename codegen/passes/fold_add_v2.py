@@ -9,8 +9,8 @@ Operands of different types are left alone.
 import numpy as np
 
 from codegen.graph import Module, Node, Tensor
-from codegen.reference import Interpreter
 from codegen.graph.tensorflow import ADD_V2
+from codegen.reference import Interpreter
 
 
 def fold_add_v2(module: Module) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 
 from codegen.graph import Function, Module
+from codegen.passes.cancel_transposes import cancel_transposes
 from codegen.passes.context import Context
 from codegen.passes.expand_padding import expand_padding
 from codegen.passes.expand_scalars import expand_scalars
@@ -18,6 +19,7 @@ from codegen.passes.promote_variables import promote_variables
 from codegen.passes.replace_custom_operators import replace_custom_operators
 from codegen.passes.speed_up_sums import speed_up_sums
 from codegen.passes.split_assemblies import split_assemblies
+from codegen.passes.translate_tosa import translate_tosa
 
 Pass = Callable[[Module, Context], object]
 
@@ -38,6 +40,7 @@ def on_npu(rewrite: Callable[[Function, Context], None]) -> Pass:
 PIPELINE: list[Pass] = [
     fold_and_infer,
     for_any_description(replace_custom_operators),
+    for_any_description(cancel_transposes),
     promote_variables,
     partition,
     on_npu(inline_values),
@@ -49,4 +52,5 @@ PIPELINE: list[Pass] = [
     on_npu(join_pieces),
     on_npu(split_assemblies),
     expand_scalars,
+    translate_tosa,
 ]

@@ -7,8 +7,8 @@ It holds off where the types differ.
 """
 
 from codegen.graph import Module, Node
-from codegen.passes.fold_add_v2 import has_one_type
 from codegen.graph.tensorflow import ADD_V2, BATCH_MATMUL_V2, as_built_in
+from codegen.passes.fold_add_v2 import has_one_type
 
 
 def replace_custom_operators(module: Module) -> None:

@@ -11,11 +11,13 @@ from functools import wraps
 from typing import NamedTuple
 
 from codegen.graph import Node, Tensor
+from codegen.graph.primitive_rules import NARROW
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.maps import convert
 from codegen.lowering.registry import Limit, Lowering, lowering
 from codegen.lowering.tosa.operands import RESHAPES, narrowed
+from codegen.reference.tosa.scaling import rescaling
 
 
 class Stage(NamedTuple):
@@ -80,9 +82,19 @@ def fused(b: Builder, x: Tensor, stage: Stage) -> Tensor | None:
         if node.op in RESHAPES and (not stage.per_channel or node.input(0).shape[-1:] == x.shape[-1:]):
             made = node.input(0)
             continue
+        if node.op == "tosa.rescale" and stage.shift == 0 and (merged := _rescaled(b, node, stage)):
+            return b.reshape(merged, x.shape)
         for lower, way in _STAGED.get(node.op, ()):
             way.check(node)
             if result := lower(b, node, stage):
                 return b.reshape(result, x.shape)
         break
     return None
+
+
+def _rescaled(b: Builder, node: Node, stage: Stage) -> Tensor | None:
+    """A RESCALE to int32, and a stage that only narrows its result."""
+    x, how = node.input(0), rescaling(node)
+    if not how or len(how.scales) > 1 or how.unsigned_input or x.dtype not in NARROW or node.output.dtype != "int32":
+        return None
+    return convert(b, x, stage.dtype, replace(stage.after(how.input_zero_point), scales=how.scales, rounding=how.rounding))
