@@ -139,5 +139,6 @@ def _random(tensor: Tensor, function: Function, generator: np.random.Generator) 
 
 
 def _lengths_indexed_by(tensor: Tensor, function: Function) -> list[int]:
-    lookups = [node for node in function.nodes if node.op == "GATHER" and node.optional(1) is tensor]
-    return [size for node in lookups for size in node.input(0).shape[node.attrs["axis"] :][:1]]
+    ops = ("GATHER", "tosa.gather", "tosa.scatter")  # TOSA's index axis 1
+    lookups = [node for node in function.nodes if node.op in ops and node.optional(1) is tensor]
+    return [size for node in lookups for size in node.input(0).shape[node.attrs.get("axis", 1) :][:1]]

@@ -39,7 +39,9 @@ def cancel_transposes(module: Module) -> None:
             if order := _better_layout(region, graph, layouts):
                 layouts |= dict.fromkeys(region, order)
         function.nodes = [
-            new for node in function.nodes for new in (_in_layout(node, layouts[node]) if node in layouts else [node])
+            new
+            for node in function.nodes
+            for new in (_in_layout(node, layouts[node]) if node in layouts else [node])
         ]
         _merge(function)
 

@@ -26,7 +26,10 @@ _FLOAT, _NUMBERS = ("float32",), ("float32", "int32")
 _CASTS = ("float32", "int32", "int16", "int8")
 _MOST_AXES = 4  # that every kernel takes
 _KERNELS = {
-    **{name: Kernel(name.upper(), _FLOAT) for name in ("abs", "ceil", "cos", "exp", "floor", "log", "rsqrt", "sin", "tanh")},
+    **{
+        name: Kernel(name.upper(), _FLOAT)
+        for name in ("abs", "ceil", "cos", "exp", "floor", "log", "rsqrt", "sin", "tanh")
+    },
     **{name: Kernel(name.upper(), _FLOAT, 2) for name in ("add", "sub", "mul", "maximum", "minimum")},
     **{name: Kernel(name.upper(), _NUMBERS, 2) for name in ("equal", "greater", "greater_equal")},
     **{name: Kernel(name.upper(), ("bool",), 2) for name in ("logical_and", "logical_or")},
@@ -67,7 +70,11 @@ class _Translation:
             operands = node.operands[: kernel.operands]
             if operands[-1].dtype in kernel.dtypes:
                 self._emit(kernel.op, *operands)
-        elif name == "cast" and {x.dtype, node.output.dtype} <= set(_CASTS) and not node.attrs["input_unsigned"]:
+        elif (
+            name == "cast"
+            and {x.dtype, node.output.dtype} <= set(_CASTS)
+            and not node.attrs["input_unsigned"]
+        ):
             self._cast(x)
         elif name in ("reshape", "identity") and x.dtype in (*_CASTS, "bool", "int64"):
             self._emit("RESHAPE", x, self._constant(node.output.shape, "int32"))
@@ -76,7 +83,9 @@ class _Translation:
         elif name == "concat" and real:
             self._emit("CONCATENATION", *node.operands, axis=node.attrs["axis"])
         elif name == "slice" and real and node.input(1).is_constant:
-            starts, sizes = (self._constant(each, "int32") for each in (node.input(1).value, node.output.shape))
+            starts, sizes = (
+                self._constant(each, "int32") for each in (node.input(1).value, node.output.shape)
+            )
             self._emit("SLICE", x, starts, sizes)
         elif name == "gather" and x.dtype in ("float32", "int8"):
             self._emit("GATHER", *node.operands, axis=1, batch_dims=1)
@@ -92,7 +101,9 @@ class _Translation:
     def _cast(self, x: Tensor) -> None:
         """TOSA rounds to even and saturates, where CAST would cut off. No float32 is 2^31 - 1."""
         if x.dtype == "float32" and (dtype := self._node.output.dtype) != "float32":
-            x = self._emit("ROUND", self._clamp(x, np.iinfo(dtype).min, min(np.iinfo(dtype).max, (1 << 31) - 128)))
+            x = self._emit(
+                "ROUND", self._clamp(x, np.iinfo(dtype).min, min(np.iinfo(dtype).max, (1 << 31) - 128))
+            )
         self._emit("CAST", x)
 
     def _clamp(self, x: Tensor, low: float, high: float) -> Tensor:

@@ -11,7 +11,14 @@ import numpy as np
 from codegen.formats import tosa
 from tests.oracles import need
 
-INTEGER_OPERATORS = ["abs", "add", "argmax", "arithmetic_right_shift", "avg_pool2d", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cast", "clamp", "clz", "concat", "cond_if", "const", "conv2d", "conv3d", "depthwise_conv2d", "equal", "gather", "greater", "greater_equal", "identity", "intdiv", "logical_and", "logical_left_shift", "logical_not", "logical_or", "logical_right_shift", "logical_xor", "matmul", "max_pool2d", "maximum", "minimum", "mul", "negate", "pad", "reduce_all", "reduce_any", "reduce_max", "reduce_min", "reduce_sum", "rescale", "reshape", "resize", "reverse", "scatter", "select", "slice", "sub", "table", "tile", "transpose", "transpose_conv2d", "while_loop"]
+INTEGER_OPERATORS = (
+    "abs add argmax arithmetic_right_shift avg_pool2d bitwise_and bitwise_not bitwise_or bitwise_xor cast "
+    "clamp clz concat cond_if const conv2d conv3d depthwise_conv2d equal gather greater greater_equal "
+    "identity intdiv logical_and logical_left_shift logical_not logical_or logical_right_shift logical_xor "
+    "matmul max_pool2d maximum minimum mul negate pad reduce_all reduce_any reduce_max reduce_min "
+    "reduce_sum rescale reshape resize reverse scatter select slice sub table tile transpose "
+    "transpose_conv2d while_loop"
+).split()  # noqa: SIM905
 
 
 def _run(*command, text=None):

@@ -27,7 +27,9 @@ def embed(module: Module) -> Module:
         for tensor in function.tensors():
             tensor.dtype = STORED_TYPES.get(tensor.dtype, tensor.dtype)
         for node in (node for node in function.nodes if node.op.startswith("tosa.")):
-            attrs = {k: module.functions.index(v) if isinstance(v, Function) else v for k, v in node.attrs.items()}
+            attrs = {
+                k: module.functions.index(v) if isinstance(v, Function) else v for k, v in node.attrs.items()
+            }
             node.op = f"custom.{node.op}"
             node.attrs = {"custom_options": bytes(flexbuffers.Dumps({"version": VERSION, **attrs}))}
     return module

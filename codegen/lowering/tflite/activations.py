@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from codegen.graph import Array, Node, Tensor
+from codegen.graph import Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder
 from codegen.lowering.limits import QUANTISED, int16, integers, quantised
@@ -12,9 +12,9 @@ from codegen.lowering.maps import convert, elementwise, int16_pairs
 from codegen.lowering.newton import inverse_square_root
 from codegen.lowering.pointwise import BYTES, codes, evaluate, pointwise, varying_operands
 from codegen.lowering.registry import lowering
+from codegen.lowering.slopes import two_slopes
 from codegen.lowering.tflite.scaling import clamp, first_exact, requantising
 from codegen.reference.fixed_point import Multiplier, quantise_multiplier
-from codegen.reference.primitives import finished
 from codegen.reference.tflite.activations import (
     int16_input_scaling,
     leaky_relu_multipliers,
@@ -134,7 +134,7 @@ def leaky_relu(b: Builder, node: Node) -> Tensor | None:
     # The slope's size is in the multiplier, which leaves its sign.
     zero = int(x.dtype == "uint8")
     sign = b.constant(zero + (-1 if negative.value < 0 else 1), x.dtype)
-    return _two_slopes(b, x, sign, above, replace(below, input_zero_points=(x.zero_point, zero)))
+    return two_slopes(b, x, sign, above, replace(below, input_zero_points=(x.zero_point, zero)))
 
 
 @lowering("PRELU", limits=QUANTISED)
@@ -144,32 +144,4 @@ def prelu(b: Builder, node: Node) -> Tensor | None:
     if x.dtype in BYTES and b.features.tables and varying_operands(node) == [x]:
         return None
     above = requantising(node, ratio_multiplier(node), x)
-    return _two_slopes(b, x, slopes, above, requantising(node, mul_multiplier(node), x, slopes))
-
-
-def _two_slopes(b: Builder, x: Tensor, slopes: Tensor, above: Arithmetic, below: Arithmetic) -> Tensor:
-    """`above` scales what is not negative, and `below` the products of the rest with the slopes."""
-    dtype, zero = x.dtype, above.output_zero_point
-    if slopes.is_constant and (op := _chooser(x, slopes.value, above, below)):
-        products = _times(b, x, slopes, below)
-        return elementwise(b, op, [products, convert(b, x, dtype, above)], dtype)
-    negative = _times(b, elementwise(b, "npu.min", [x, x.zero_point], dtype), slopes, below)
-    positive = convert(b, x, dtype, replace(above, clamp=(zero, np.iinfo(dtype).max)))
-    return elementwise(b, "npu.add", [negative, positive], dtype, Arithmetic((zero,), output_zero_point=zero))
-
-
-def _times(b: Builder, x: Tensor, factors: Tensor, how: Arithmetic) -> Tensor:
-    zero, one = how.input_zero_points[0], how.input_zero_points[1] + 1
-    if factors.is_constant and (factors.value == one).all():
-        return convert(b, x, x.dtype, replace(how, input_zero_points=(zero,)))
-    return elementwise(b, "npu.mul", [x, factors], x.dtype, how)
-
-
-def _chooser(x: Tensor, slopes: Array, above: Arithmetic, below: Arithmetic) -> str | None:
-    """The operation that picks the right one of the two products for every code, if there is one."""
-    values = codes(x.dtype).astype(int)[:, None] - x.zero_point
-    extremes = np.array([slopes.min(), slopes.max()], int) - below.input_zero_points[1]
-    plain, sloped = finished(values, above, x.dtype), finished(values * extremes, below, x.dtype)
-    wanted = np.where(values >= 0, plain, sloped)
-    choosers = {"npu.max": np.maximum, "npu.min": np.minimum}
-    return next((op for op, choose in choosers.items() if (choose(plain, sloped) == wanted).all()), None)
+    return two_slopes(b, x, slopes, above, requantising(node, mul_multiplier(node), x, slopes))

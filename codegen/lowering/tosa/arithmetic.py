@@ -13,6 +13,7 @@ from codegen.lowering.registry import lowering
 from codegen.lowering.tosa.bounds import bounds, require_no_overflow, unwrapped_bounds
 from codegen.lowering.tosa.logic import chosen, exceeds
 from codegen.lowering.tosa.operands import narrowed_pair, pick, scalar, widen, zero_points
+from codegen.lowering.tosa.rectifiers import leaky_relu
 from codegen.lowering.tosa.stage import Stage, fused, staged
 
 pointwise("tosa.add", "tosa.sub", "tosa.mul", "tosa.intdiv", "tosa.pow", operands=2)
@@ -65,6 +66,8 @@ def extreme(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     if pair := narrowed_pair(b, node, one_zero_point=True):
         picked, zero = pick(b, node, pair[0].tensor, pair[1].tensor), pair[0].zero_point
         return convert(b, picked, stage.dtype, stage.after(zero))
+    if rectified := leaky_relu(b, node, stage):
+        return rectified
     if stage.dtype in NARROW:  # rescaling keeps the order, so it can come first
         left, right = (fused(b, x, stage) or convert(b, x, stage.dtype, stage.how) for x in node.operands)
         return pick(b, node, left, right)

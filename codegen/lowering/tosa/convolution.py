@@ -9,6 +9,7 @@ from codegen.graph.primitives import row_major
 from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant, first
 from codegen.lowering.products import grouped, matmul, transposed
+from codegen.lowering.tosa.bounds import of_type, require_no_overflow
 from codegen.lowering.tosa.operands import zero_points
 from codegen.lowering.tosa.stage import Stage, staged
 from codegen.lowering.windows import Axis, Filter, dense
@@ -43,10 +44,12 @@ def sliding(b: Builder, node: Node, x: Tensor, taps: tuple[int, ...]) -> tuple[T
 def _filter(node: Node, weights: Array, stage: Stage) -> Filter:
     """`weights` are the values of the node's second operand, with the output channels first."""
     input_zero, weight_zero = zero_points(node)
-    bias = np.broadcast_to(node.input(2).value, len(weights))
-    return Filter(
-        "npu.conv", stage.dtype, stage.after(input_zero), weights.astype(np.int32) - weight_zero, bias
-    )
+    bias, centred = np.broadcast_to(node.input(2).value, len(weights)), weights.astype(np.int32) - weight_zero
+    if stage == Stage():
+        largest = max(abs(end - input_zero) for end in of_type(node.input(0).dtype))
+        reach = np.abs(centred).reshape(len(bias), -1).sum(axis=1, dtype=np.int64) * largest
+        require_no_overflow((int((bias - reach).min()), int((bias + reach).max())))
+    return Filter("npu.conv", stage.dtype, stage.after(input_zero), centred, bias)
 
 
 @staged("tosa.conv2d", "tosa.depthwise_conv2d", limits=_WEIGHTED)

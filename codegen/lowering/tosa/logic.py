@@ -10,6 +10,7 @@ from codegen.lowering.maps import convert, elementwise
 from codegen.lowering.pointwise import pointwise, tabulate
 from codegen.lowering.registry import lowering
 from codegen.lowering.tosa.operands import as_number, integers_or_booleans, narrowed_pair, retyped
+from codegen.lowering.tosa.rectifiers import prelu
 
 pointwise("tosa.equal", "tosa.greater", "tosa.greater_equal", operands=2)
 pointwise("tosa.logical_and", "tosa.logical_or", "tosa.logical_xor", operands=2)
@@ -71,7 +72,9 @@ def bitwise_not(b: Builder, node: Node) -> Tensor:
 
 @lowering("tosa.select", limits=[integers_or_booleans])
 def select(b: Builder, node: Node) -> Tensor:
-    """Each choice times 0 or 1, and their sum."""
+    """Each choice times 0 or 1, and their sum. An expanded PRELU costs what TFLite's does."""
     if b.features.tables and (table := tabulate(b, node)):
         return table
+    if rectified := prelu(b, node):
+        return rectified
     return retyped(b, chosen(b, *(as_number(b, x) for x in node.operands)), node.output.dtype)

@@ -29,6 +29,7 @@ from codegen.reference.tosa.scaling import Rescaling, rescaling
 pointwise("tosa.cast", "tosa.clamp")
 pointwise("tosa.rescale", when=lambda node: node.input(1).size == node.input(2).size == 1)
 
+_CONVOLUTIONS = ("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d", "tosa.transpose_conv2d")
 _PARAMETERS = constant("multipliers, shifts and zero points", 1, 2, 3, 4)
 
 
@@ -83,8 +84,7 @@ def _stage(node: Node, how: Rescaling) -> Stage:
         dtype, zero = {1: ("uint8", zero), 2: ("int16", zero - 32768)}.get(
             node.output.numpy_type.itemsize, ("uint32", 0)
         )
-    scales = (Scale(),) if how.is_unscaled else how.scales
-    return Stage(dtype, Arithmetic(scales=scales, rounding=how.rounding, output_zero_point=zero))
+    return Stage(dtype, replace(how.arithmetic, input_zero_points=(0,), output_zero_point=zero))
 
 
 def _written(b: Builder, node: Node, how: Rescaling, result: Tensor) -> Tensor:
@@ -137,7 +137,18 @@ def cast(b: Builder, node: Node) -> Tensor:
 
 
 @lowering("tosa.clamp", limits=[narrow])
+def clamp_of_convolution(b: Builder, node: Node) -> Tensor | None:
+    """Free after a convolution, even one that takes several operations."""
+    x, ends = node.input(0), (node.attrs["min_val"], node.attrs["max_val"])
+    scaling = b.producer(x, "tosa.rescale") if b.graph.is_private(x) and ends != of_type(x.dtype) else None
+    how = scaling and b.producer(scaling.input(0), *_CONVOLUTIONS) and rescaling(scaling)
+    if not scaling or not how or how.unsigned_output or how.input_zero_point:
+        return None
+    return fused(b, scaling.input(0), Stage(x.dtype, replace(how.arithmetic, clamp=ends)))
+
+
+@lowering("tosa.clamp", limits=[narrow])
 def clamp(b: Builder, node: Node) -> Tensor:
-    """Free after most operations."""
+    """Otherwise the clamp of the operation before, or one of its own."""
     x, ends = node.input(0), (node.attrs["min_val"], node.attrs["max_val"])
     return x if ends == of_type(x.dtype) else convert(b, x, x.dtype, Arithmetic(clamp=ends))

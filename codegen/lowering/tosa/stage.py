@@ -95,6 +95,6 @@ def fused(b: Builder, x: Tensor, stage: Stage) -> Tensor | None:
 def _rescaled(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     """A RESCALE to int32, and a stage that only narrows its result."""
     x, how = node.input(0), rescaling(node)
-    if not how or len(how.scales) > 1 or how.unsigned_input or x.dtype not in NARROW or node.output.dtype != "int32":
+    if not how or not how.is_plain or x.dtype not in NARROW or node.output.dtype != "int32":
         return None
-    return convert(b, x, stage.dtype, replace(stage.after(how.input_zero_point), scales=how.scales, rounding=how.rounding))
+    return convert(b, x, stage.dtype, replace(how.arithmetic, output_zero_point=stage.how.output_zero_point))

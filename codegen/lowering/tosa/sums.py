@@ -80,7 +80,7 @@ def _addend(b: Builder, x: Tensor, depth: int = _LONGEST_CHAIN) -> Addend | None
     inner = inner._replace(tensor=b.reshape(inner.tensor, x.shape))
     if node.op == "tosa.rescale":
         how = rescaling(node)
-        if not how or len(how.scales) > 1 or how.output_zero_point or min(how.scales[0]) < 0:
+        if not how or not how.is_plain or how.output_zero_point:
             return None
         if node.input(0).dtype in NARROW:
             inner = inner._replace(

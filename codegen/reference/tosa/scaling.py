@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from codegen.graph import Array, Node
-from codegen.graph.primitives import Rounding, Scale
+from codegen.graph.primitives import Arithmetic, Rounding, Scale
 from codegen.reference.registry import operator
 from codegen.reference.tosa.numbers import saturated, scaled, wide
 
@@ -20,6 +20,25 @@ class Rescaling(NamedTuple):
     output_zero_point: int
     unsigned_input: bool
     unsigned_output: bool
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is signed, and has one scale."""
+        return (
+            len(self.scales) == 1
+            and min(self.scales[0]) >= 0
+            and not self.unsigned_input | self.unsigned_output
+        )
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        scales = (Scale(),) if self.is_unscaled else self.scales
+        return Arithmetic(
+            (self.input_zero_point,),
+            scales=scales,
+            rounding=self.rounding,
+            output_zero_point=self.output_zero_point,
+        )
 
     @property
     def is_unscaled(self) -> bool:
