@@ -197,7 +197,7 @@ def test_what_may_wrap_around_stays_on_the_host_with_a_reason():
     x, narrow = g.input((4, 4), "i32"), g.op("cast", g.input((4, 4), "i16"), type="i32")
     text = g.text(g.mul(x, x), g.mul(narrow, narrow))
     (host,) = prepared(text).host_operators
-    assert (host.layer.position, "not known to wrap around" in host.reason) == (1, True)
+    assert (host.layer.position, "wrap around" in host.reason) == (1, True)
     run_exactly(text)
 
 

@@ -11,14 +11,14 @@ import numpy as np
 from codegen.formats import tosa
 from tests.oracles import need
 
-INTEGER_OPERATORS = (
-    "abs add argmax arithmetic_right_shift avg_pool2d bitwise_and bitwise_not bitwise_or bitwise_xor cast "
-    "clamp clz concat cond_if const conv2d conv3d depthwise_conv2d equal gather greater greater_equal "
-    "identity intdiv logical_and logical_left_shift logical_not logical_or logical_right_shift logical_xor "
-    "matmul max_pool2d maximum minimum mul negate pad reduce_all reduce_any reduce_max reduce_min "
-    "reduce_sum rescale reshape resize reverse scatter select slice sub table tile transpose "
-    "transpose_conv2d while_loop"
-).split()  # noqa: SIM905
+INTEGER_OPERATORS = """
+    abs add argmax arithmetic_right_shift avg_pool2d bitwise_and bitwise_not bitwise_or bitwise_xor cast
+    clamp clz concat cond_if const conv2d conv3d depthwise_conv2d equal gather greater greater_equal
+    identity intdiv logical_and logical_left_shift logical_not logical_or logical_right_shift logical_xor
+    matmul max_pool2d maximum minimum mul negate pad reduce_all reduce_any reduce_max reduce_min
+    reduce_sum rescale reshape resize reverse scatter select slice sub table tile transpose
+    transpose_conv2d while_loop
+""".split()  # noqa: SIM905
 
 
 def _run(*command, text=None):
@@ -59,7 +59,7 @@ def serialise(text):
 
 
 def generate(folder, operators, seed, *options):
-    """Has the generator write its tests of the integer profile, and gives the folder of each."""
+    """Has the generator write its tests of the integer profile, and gives their folders by operator."""
     need("tosa_tools")
     _run(
         *(
@@ -73,7 +73,10 @@ def generate(folder, operators, seed, *options):
         *("--tosa-version=1.0.2", "--profile=tosa-pro-int", f"--filter=({'|'.join(operators)})$", *options),
         *("--extension", *(f"tosa-ext-{name}" for name in ("int16", "int4", "doubleround", "controlflow"))),
     )
-    return sorted(path.parent for path in Path(folder).glob("*/*/desc.json"))
+    cases = {operator: [] for operator in operators}
+    for path in sorted(Path(folder).glob("*/*/desc.json")):
+        cases[json.loads(path.read_text())["test_details"]["operator"].lower()].append(path.parent)
+    return cases
 
 
 def generated_case(folder):

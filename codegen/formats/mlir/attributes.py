@@ -130,7 +130,12 @@ class AttributeParser(TypeParser):
 def _values(body: str, tensor: Tensor) -> Array:
     if body.startswith('"0x'):
         return _from_hex(body[3:-1], tensor)
-    words, dtype = _COMMENT.sub("", body).translate(_SEPARATORS).split(), tensor.numpy_type
+    body = _COMMENT.sub("", body)
+    words, dtype = body.translate(_SEPARATORS).split(), tensor.numpy_type
+    if body.count("[") != body.count("]"):
+        raise ValueError("its brackets do not pair up")
+    if "[" in body and len(words) != tensor.size:  # only a value without brackets is repeated
+        raise ValueError(f"its type has {tensor.size} values, and {len(words)} are given")
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return np.array(

@@ -115,7 +115,7 @@ def _tensor(table: Table) -> Tensor:
         )
     if table.scalar(4, "?"):
         raise Error(
-            f"tensor '{name}' is a TOSA variable, which macloom does not support; make it an input and an output"
+            f"tensor '{name}' is a TOSA variable, which macloom lacks; make it an input and an output"
         )
     limits.RANK.check(len(shape), f"tensor '{name}'")
     dims = None if table.scalar(5, "?") else tuple(None if size < 0 else size for size in shape)

@@ -107,7 +107,7 @@ class Inference:
         return carried
 
     def _allow(self, dims: Dims, tensors: list[Tensor]) -> None:
-        """TFLite's WHILE resizes what it carries, so the declared shapes are only those of the first round."""
+        """TFLite's WHILE resizes what it carries, so the declared shapes hold only at first."""
         for tensor in tensors:
             if not d.agree(self.declared[tensor], dims):
                 tensor.dims = self.declared[tensor] = d.widen(self.declared[tensor], dims)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from codegen.graph import Node, Tensor
+from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
 from codegen.lowering.builder import Builder
 from codegen.lowering.limits import QUANTISED, int16, integers, quantised

@@ -5,11 +5,11 @@ from dataclasses import replace
 from codegen.graph import Node, Tensor
 from codegen.graph.primitive_rules import NARROW
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant, integers
 from codegen.lowering.maps import convert, elementwise
 from codegen.lowering.pointwise import pointwise
-from codegen.lowering.registry import lowering
+from codegen.lowering.registry import guard, lowering
 from codegen.lowering.tosa.bounds import bounds, require_no_overflow, unwrapped_bounds
 from codegen.lowering.tosa.logic import chosen, exceeds
 from codegen.lowering.tosa.operands import narrowed_pair, pick, scalar, widen, zero_points
@@ -43,16 +43,24 @@ def multiply(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     return None
 
 
-@lowering("tosa.intdiv", limits=[integers])
+def one_divisor(node: Node) -> object:
+    """The divisor must be one constant, other than 0."""
+    return None if scalar(node.input(1)) else f"'{node.input(1).name}'"
+
+
+@guard
+def _reciprocal_is_exact(largest: int, error: int, shift: int) -> object:
+    """The reciprocal in TOSA's INTDIV must be exact for every dividend, which it is below 2^30."""
+    return f"up to {largest}" if largest * error >= 1 << shift else None
+
+
+@lowering("tosa.intdiv", limits=[integers, one_divisor])
 def divide(b: Builder, node: Node) -> Tensor:
     """A product with the reciprocal of a constant scalar."""
-    x, divisor = node.input(0), scalar(node.input(1))
-    if not divisor:
-        raise Unsupported("The divisor must be one constant.")
+    x, divisor = node.input(0), int(node.input(1).value.flat[0])
     shift = 30 + (abs(divisor) - 1).bit_length()
     reciprocal, shortfall = divmod(1 << shift, -abs(divisor))
-    if (largest := max(map(abs, bounds(b, x)))) * -shortfall >= 1 << shift:
-        raise Unsupported(f"A 32-bit reciprocal must divide every value exactly; here: up to {largest}.")
+    _reciprocal_is_exact(max(map(abs, bounds(b, x))), -shortfall, shift)
     how = Arithmetic(scales=(Scale(1, shift),), rounding="truncate")
     quotient = elementwise(b, "npu.mul", [x, reciprocal if divisor < 0 else -reciprocal], how=how)
     return b.broadcast(quotient, node.output.shape)

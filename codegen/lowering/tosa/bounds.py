@@ -12,7 +12,8 @@ from itertools import product
 import numpy as np
 
 from codegen.graph import Node, Tensor
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
+from codegen.lowering.registry import guard
 from codegen.reference.tosa.scaling import rescaling
 
 Bounds = tuple[int, int]
@@ -72,12 +73,10 @@ def fits(values: Bounds, dtype: str) -> bool:
     return lowest <= values[0] and values[1] <= highest
 
 
-def require_no_overflow(values: Bounds) -> None:
-    if not fits(values, "int32"):
-        raise Unsupported(
-            "An int32 value must not be able to overflow, as the NPU is not known to wrap around; "
-            f"here: it may reach {max(values, key=abs)}."
-        )
+@guard
+def require_no_overflow(values: Bounds) -> object:
+    """Where TOSA's int32 would wrap around it must not be able to overflow, as the NPU's is not known to."""
+    return None if fits(values, "int32") else f"it may reach {max(values, key=abs)}"
 
 
 def _within_type(values: Bounds, tensor: Tensor) -> Bounds:

@@ -40,7 +40,7 @@ def average_pool(b: Builder, node: Node) -> Tensor:
 
 @staged("tosa.reduce_sum", limits=[integers])
 def total(b: Builder, node: Node, stage: Stage) -> Tensor | None:
-    """Sums in a row and the RESCALEs around them, which is how a mean is spelt, cost what TFLite's MEAN does."""
+    """Sums in a row and the RESCALEs around them, as in a mean, cost what TFLite's MEAN does."""
     if stage.per_channel:
         return None
     x, axes = node.input(0), [node.attrs["axis"]]

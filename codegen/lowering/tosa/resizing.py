@@ -6,8 +6,9 @@ import numpy as np
 
 from codegen.graph import Node, Tensor
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant, narrow_input
+from codegen.lowering.registry import guard
 from codegen.lowering.resizing import Blend, blended, nearest
 from codegen.lowering.tosa.stage import Stage, staged
 from codegen.reference.tosa.windows import resize_samples
@@ -30,12 +31,17 @@ def resize(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     )
 
 
+@guard
+def _has_room(multiplier: int) -> object:
+    """A RESCALE joins a bilinear RESIZE if its multiplier has room for the weights' common factor."""
+    return multiplier if multiplier >= 1 << 31 else None
+
+
 def _times(how: Arithmetic, factor: int) -> Arithmetic:
     """The same stage, for a value that is `factor` times too small."""
     multiplier, shift = how.scales[0]
     multiplier, rounds_once = multiplier * factor, how.rounding == "natural" or shift <= 31
     while multiplier >= 1 << 31 and multiplier % 2 == 0 and shift and rounds_once:
         multiplier, shift = multiplier // 2, shift - 1
-    if multiplier >= 1 << 31:
-        raise Unsupported(f"The multiplier must have room for a factor of {factor}.")
+    _has_room(multiplier)
     return replace(how, scales=(Scale(multiplier, shift),))

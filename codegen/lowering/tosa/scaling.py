@@ -8,8 +8,8 @@ import numpy as np
 from codegen.graph import Node, Tensor
 from codegen.graph.primitive_rules import NARROW, TYPES
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
-from codegen.lowering.limits import constant, narrow
+from codegen.lowering.builder import Builder
+from codegen.lowering.limits import constant, first, narrow
 from codegen.lowering.maps import convert, elementwise, map_shape
 from codegen.lowering.pointwise import pointwise, tabulate
 from codegen.lowering.registry import lowering
@@ -30,10 +30,29 @@ pointwise("tosa.cast", "tosa.clamp")
 pointwise("tosa.rescale", when=lambda node: node.input(1).size == node.input(2).size == 1)
 
 _CONVOLUTIONS = ("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d", "tosa.transpose_conv2d")
-_PARAMETERS = constant("multipliers, shifts and zero points", 1, 2, 3, 4)
 
 
-@lowering("tosa.rescale", limits=[_PARAMETERS])
+def valid_scales(node: Node) -> object:
+    """Multipliers must not be negative, and shifts must be 0 to 62."""
+    return first(scale for scale in _parameters(node).scales if min(scale) < 0 or scale.shift > 62)
+
+
+def storable_input(node: Node) -> object:
+    """The input must be int32, or have 8 or 16 bits."""
+    x, unsigned = node.input(0), node.attrs["input_unsigned"]
+    storable = x.numpy_type.itemsize <= 2 if unsigned else x.dtype in TYPES
+    return None if storable else f"unsigned {x.dtype}" if unsigned else x.dtype
+
+
+def signed_as_typed(node: Node) -> object:
+    """An input that is read as unsigned must have the type uint8."""
+    return node.input(0).dtype if node.attrs["input_unsigned"] and node.input(0).dtype != "uint8" else None
+
+
+_PARAMETERS = (constant("multipliers, shifts and zero points", 1, 2, 3, 4), valid_scales)
+
+
+@lowering("tosa.rescale", limits=_PARAMETERS)
 def rescale_as_output_stage(b: Builder, node: Node) -> Tensor | None:
     """Free after a convolution, a sum or a product, with single or double rounding as it says."""
     x, how = node.input(0), _parameters(node)
@@ -45,7 +64,7 @@ def rescale_as_output_stage(b: Builder, node: Node) -> Tensor | None:
     return result and _written(b, node, how, result)
 
 
-@lowering("tosa.rescale", limits=[_PARAMETERS])
+@lowering("tosa.rescale", limits=[*_PARAMETERS, storable_input])
 def rescale(b: Builder, node: Node) -> Tensor:
     """Otherwise one operation, or for int32 with a scale per channel, two for each different shift."""
     x, how = node.input(0), _parameters(node)
@@ -56,10 +75,6 @@ def rescale(b: Builder, node: Node) -> Tensor:
         x, zero = b.reshape(elementwise(b, "npu.add", parts), x.shape), 0
     elif how.unsigned_input and x.numpy_type.itemsize == 1:
         x = retyped(b, x, "uint8")
-    elif how.unsigned_input or x.dtype not in TYPES:
-        raise Unsupported(
-            f"An input of more than 32 signed bits must come from the NPU's accumulators; here: {x.dtype}."
-        )
     elif not zero and not stage.per_channel and (codes := narrowed(b, x)):
         x, zero = codes
     if not stage.per_channel:
@@ -72,8 +87,6 @@ def rescale(b: Builder, node: Node) -> Tensor:
 def _parameters(node: Node) -> Rescaling:
     how = rescaling(node)
     assert how is not None  # the limits have been checked
-    if not all(multiplier >= 0 and 0 <= shift < 63 for multiplier, shift in how.scales):
-        raise Unsupported("Multipliers must not be negative, and shifts must be 0 to 62.")
     return how
 
 
@@ -117,15 +130,13 @@ def _by_shift(b: Builder, x: Tensor, dtype: str, how: Arithmetic) -> Tensor:
     return elementwise(b, "npu.add", [total, last], dtype, replace(how, scales=(Scale(),)))
 
 
-@lowering("tosa.cast", limits=[integers_or_booleans])
+@lowering("tosa.cast", limits=[integers_or_booleans, signed_as_typed])
 def cast(b: Builder, node: Node) -> Tensor:
     """Between integers and booleans. A value that may not fit keeps its low bytes."""
     source, dtype = node.input(0), node.output.dtype
     if b.features.tables and (table := tabulate(b, node)):
         return table
     x = as_number(b, source)
-    if node.attrs["input_unsigned"] and x.dtype != "uint8":
-        raise Unsupported("An unsigned input must have the type uint8.")
     if dtype == "bool":
         sign = convert(b, x, "int8", Arithmetic(clamp=(-1, 1)))
         return retyped(b, elementwise(b, "npu.abs", [sign], "int8"), "bool")

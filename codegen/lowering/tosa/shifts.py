@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from codegen.graph import Node, Tensor
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import integers
 from codegen.lowering.maps import convert, elementwise
 from codegen.lowering.pointwise import BYTES, pointwise
-from codegen.lowering.registry import lowering
+from codegen.lowering.registry import guard, lowering
 from codegen.lowering.tosa.bounds import bounds, require_no_overflow, unwrapped_bounds
 from codegen.lowering.tosa.operands import as_int32, low_bytes, scalar
 from codegen.lowering.tosa.softmax import softmax
@@ -40,12 +40,17 @@ def shift_right_unsigned(b: Builder, node: Node) -> Tensor:
     x = node.input(0)
     if bounds(b, x)[0] >= 0:
         return _floored(b, node, as_int32(b, x), 0, Stage(x.dtype))
-    if x.dtype == "int32":
-        raise Unsupported("An int32 value must be known not to be negative.")
+    _widens(x)
     signs = convert(b, x, "int8", replace(Stage().how, clamp=(-1, 0)))
     wrap = elementwise(b, "npu.mul", [as_int32(b, signs), 1 << 8 * x.numpy_type.itemsize])
     unsigned = elementwise(b, "npu.sub", [as_int32(b, x), wrap])
     return low_bytes(b, _floored(b, node, unsigned, 0, Stage()), x.dtype)
+
+
+@guard
+def _widens(x: Tensor) -> object:
+    """An int32 that TOSA shifts right as unsigned must be known not to be negative."""
+    return f"'{x.name}'" if x.dtype == "int32" else None
 
 
 @lowering("tosa.logical_left_shift", limits=[integers])

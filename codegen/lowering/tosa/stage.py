@@ -13,9 +13,9 @@ from typing import NamedTuple
 from codegen.graph import Node, Tensor
 from codegen.graph.primitive_rules import NARROW
 from codegen.graph.primitives import Arithmetic, Scale
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import convert
-from codegen.lowering.registry import Limit, Lowering, lowering
+from codegen.lowering.registry import Limit, Lowering, guard, lowering
 from codegen.lowering.tosa.operands import RESHAPES, narrowed
 from codegen.reference.tosa.scaling import rescaling
 
@@ -52,14 +52,19 @@ Staged = Callable[[Builder, Node, Stage], Tensor | None]
 _STAGED: dict[str, list[tuple[Staged, Lowering]]] = defaultdict(list)
 
 
+@guard
+def _storable(result: Tensor) -> object:
+    """An int48 result must go straight into a RESCALE that the NPU can do."""
+    return f"'{result.name}'" if result.dtype == "int48" else None
+
+
 def staged(*ops: str, limits: Sequence[Limit] = ()) -> Callable[[Staged], Staged]:
     """Register a lowering that can take on the RESCALE after it. Without one, it writes its own type."""
 
     def register(lower: Staged) -> Staged:
         @wraps(lower)
         def alone(b: Builder, node: Node) -> Tensor | None:
-            if node.output.dtype == "int48":
-                raise Unsupported("An int48 result must go straight into a RESCALE that the NPU can do.")
+            _storable(node.output)
             return lower(b, node, Stage(node.output.dtype))
 
         lowering(*ops, limits=limits)(alone)

@@ -4,7 +4,7 @@ import numpy as np
 
 from codegen.graph import Array, Node, Tensor
 from codegen.graph.primitives import Arithmetic
-from codegen.lowering.builder import Builder, Unsupported
+from codegen.lowering.builder import Builder
 from codegen.lowering.limits import constant
 from codegen.lowering.maps import convert, elementwise, int16_pairs
 from codegen.lowering.pointwise import pointwise
@@ -17,14 +17,18 @@ pointwise("tosa.table")
 _FRACTION_BITS = 7
 
 
-@staged("tosa.table", limits=[constant("table", 1)])
+def gentle_steps(node: Node) -> object:
+    """Neighbouring entries must differ by less than 32768."""
+    steps = np.diff(node.input(1).value.astype(np.int32))
+    return None if fits((steps.min(), steps.max()), "int16") else np.abs(steps).max()
+
+
+@staged("tosa.table", limits=[constant("table", 1), gentle_steps])
 def interpolate(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     """With int16, free before a RESCALE that rounds off the 7 fraction bits, and else six operations."""
     x, samples = node.input(0), node.input(1).value.astype(np.int32)
     if x.dtype != "int16" or stage.shift is None:
         return None
-    if not fits((np.diff(samples).min(), np.diff(samples).max()), "int16"):
-        raise Unsupported("Neighbouring entries of a table must differ by less than 32768.")
 
     def look_up(pairs: Array) -> Tensor:
         return convert(b, x, "int16", Arithmetic(table=pairs.astype(np.int16)))

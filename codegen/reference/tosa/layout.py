@@ -84,4 +84,4 @@ def rank(node: Node, x: Array) -> ArrayLike:
 
 @operator("shape.shape_of")
 def shape_of(node: Node, x: Array) -> ArrayLike:
-    return x.shape
+    return np.array(x.shape)
