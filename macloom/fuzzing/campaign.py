@@ -74,9 +74,13 @@ class Campaign:
                 progress()
 
     def shrink(self, seconds: float = SHRINK_SECONDS) -> None:
+        """First by drawing smaller cases, for a limited time, and then by cutting out layers."""
         self._deadline = time.monotonic() + seconds
         with _own_home(), contextlib.suppress(Failure, HypothesisException, _TimeIsUp):
             self._test()
+        assert self.failed
+        while any(self._fails_alike(smaller) for smaller in self.failed[0].parts()):
+            pass
 
     def _try_new(self, case: Case) -> None:
         if (digest := hashlib.sha256(case.model).digest()) in self._seen:
@@ -86,20 +90,25 @@ class Campaign:
             self.coverage.add(case.module, self.trial(case))
         except Failure as failure:
             self.failed = case, failure
-            raise Failure(failure.kind, "") from None
+            raise
         self.passed += 1
 
     def _try_smaller(self, case: Case) -> None:
-        assert self.failed
         if time.monotonic() > self._deadline:
             raise _TimeIsUp
+        if self._fails_alike(case):
+            raise Failure("alike", "")
+
+    def _fails_alike(self, case: Case) -> bool:
+        assert self.failed
         try:
             self.trial(case)
         except Failure as failure:
-            if failure.kind == self.failed[1].kind:
-                if case.size <= self.failed[0].size:
-                    self.failed = case, failure
-                raise Failure(failure.kind, "") from None
+            is_alike = failure.kind == self.failed[1].kind
+            if is_alike and case.size <= self.failed[0].size:
+                self.failed = case, failure
+            return is_alike
+        return False
 
 
 @contextlib.contextmanager

@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
@@ -13,8 +14,10 @@ from hypothesis import strategies as st
 from codegen.formats import tflite
 from codegen.graph import Array, Module
 from codegen.graph.printer import render
+from codegen.reference import is_pure
 from macloom import strategies
 from macloom.datasets import DatasetReader
+from macloom.fuzzing.layers import Trace
 from macloom.program import Goal
 from macloom.strategies.networks import GraphStrategy
 from simulator.config import Config, load_config, to_yaml
@@ -47,6 +50,18 @@ class Case:
         """Operators and elements, by which the smaller of two failures is told."""
         main = self.module.main
         return len(main.nodes), sum(tensor.size for tensor in main.tensors())
+
+    def parts(self) -> Iterator["Case"]:
+        """The case with one layer fewer, or without the layers that keep state."""
+        nodes = self.module.main.nodes
+        try:
+            trace = Trace.of(self.module, self.samples)
+        except Error:
+            return
+        cuts = [[node] for node in reversed(nodes) if is_pure(node)] + [[n for n in nodes if not is_pure(n)]]
+        for part in (trace.only(set(nodes) - set(cut)) for cut in cuts if cut):
+            if part.module.main.inputs and part.module.main.outputs:
+                yield replace(self, model=tflite.write(part.module), samples=tuple(map(tuple, part.samples)))
 
     def save(self, path: Path, failure: str) -> None:
         folder, stacks = make_folder(path), io.BytesIO()

@@ -38,4 +38,5 @@ class Trace(NamedTuple):
         wanted = {*main.outputs, *(t for node in main.nodes if node not in nodes for t in node.operands)}
         inputs = [tensor for tensor in read if tensor in self.runs[0] and tensor not in made]
         part = Function(main.name, inputs, [t for t in made if t in wanted or t not in read], kept)
-        return Trace(Module([part, *self.module.functions[1:]]), self.runs)
+        called = self.module.functions[1:] if any(node.functions for node in kept) else []
+        return Trace(Module([part, *called]), self.runs)
