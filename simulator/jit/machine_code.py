@@ -7,7 +7,7 @@ allocate, and runs without the GIL.
 import ctypes
 import struct
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, cached_property, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -45,6 +45,12 @@ class Native:
         if self._function(result, _Slot(), *words):
             raise RuntimeError("a compiled kernel raised an exception")
         return struct.unpack_from(self._result_format, result)[0] if self._result_format else None
+
+    def bound(self, *addresses: int) -> Callable[[], object]:
+        """A call that has converted its arguments already, for code that neither returns nor raises."""
+        unchecked = ctypes.CFUNCTYPE(ctypes.c_int)(self.address)
+        slots = ctypes.byref(_Slot()), ctypes.byref(_Slot())
+        return partial(unchecked, *slots, *map(ctypes.c_void_p.from_param, addresses))
 
 
 def native(name: str, source: Path, define: Callable[[], Callable[..., Any]], *examples: Any) -> Native:

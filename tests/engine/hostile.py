@@ -1,4 +1,4 @@
-"""Random streams that no compiler would write: maps land anywhere, on top of each other and of the weights."""
+"""Random streams that no compiler would write: maps land on top of each other and of the weights."""
 
 import random
 from dataclasses import replace
@@ -177,7 +177,7 @@ class HostileStream:
         return [replace(op, ofm_scale=Scale()) if self.chance(0.3) else op]
 
     def again(self):
-        """An earlier kernel with another OFM, as for a layer's next slice, though its IFM may have changed."""
+        """The last kernel with another OFM, as for a layer's next slice. Its IFM may have changed."""
         op = next((op for op in reversed(self.ops) if isinstance(op, Kernel)), None)
         if op is None:
             return []
@@ -231,7 +231,8 @@ class HostileStream:
             op = replace(op, part_kernel=not depthwise and self.chance(0.5))
             streams = WeightEncoder(self.npu).encode(
                 weights.astype(np.int16), channels, depthwise=depthwise, block_depth=op.block.depth,
-                part_kernel=op.part_kernel, dilation=(op.window.dilation_y, op.window.dilation_x), ifm_bits=op.ifm.bits,
+                part_kernel=op.part_kernel, ifm_bits=op.ifm.bits,
+                dilation=(op.window.dilation_y, op.window.dilation_x),
             )  # fmt: skip
             op = replace(op, weights=self.stored(streams, before))
         return [*before, op]

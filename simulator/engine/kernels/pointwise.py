@@ -111,7 +111,7 @@ class Samples(NamedTuple):
 @Routine
 def move_sample(*, sums: Sums, source: Samples, target: Samples, size: Word) -> None:
     """Copy the current sample of a batch in or out."""
-    move_bytes(*(address + sums.first * stride for address, stride in (target, source)), size)
+    move_bytes(target.address + sums.first * target.stride, source.address + sums.first * source.stride, size)
 
 
 @Routine

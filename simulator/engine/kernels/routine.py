@@ -32,6 +32,7 @@ class Sums(NamedTuple):
     pixels: Word
 
 
+InnerStep = Callable[[Sums], None]  # a Step that is a field of another, as that one's routine sees it
 _NO_ARGUMENTS = (0,) * (1 + len(Sums._fields))  # a row, and Sums
 
 
@@ -76,7 +77,7 @@ class Routine:
         def read(kind: Any) -> Any:
             if kind is Sums:
                 return Sums(*sums)
-            if kind is Step:
+            if kind is InnerStep:
                 return partial(_call_row, row + next(offsets))
             if hasattr(kind, "_fields"):
                 return kind(*map(read, kind.__annotations__.values()))
@@ -144,7 +145,7 @@ class Table:
         self.walk = _walk()(samples=samples, rows=address_of(self._words) + 8 * starts, steps=len(self.steps))
         self.walk.arrays.append(self._words)
         self._row = np.array(self.walk.words, np.int64)
-        self._run = partial(_walk.compiled(), address_of(self._row), *_NO_ARGUMENTS[1:])
+        self._run = _walk.compiled().bound(address_of(self._row), *_NO_ARGUMENTS[1:])
 
     def run(self) -> None:
         self._run()

@@ -32,7 +32,7 @@ class Value:
         self.lanes: int = getattr(raw.type, "count", 0)
         self.bits: int = (raw.type.element if self.lanes else raw.type).width
 
-    def like(self, other: Value | int) -> Value:
+    def like(self, other: Value | int) -> Word:
         if not isinstance(other, Value):
             return constant(other, self.bits, self.lanes)
         other = other.to(self.bits)

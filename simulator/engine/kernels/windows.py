@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from simulator.engine.kernels.cpus import BRICK, Cpu, Tile
-from simulator.engine.kernels.routine import Routine, Step, Sums
+from simulator.engine.kernels.routine import InnerStep, Routine, Sums
 from simulator.engine.kernels.vector import (
     Variable,
     Word,
@@ -63,7 +63,7 @@ def convolve(
     weights: Word,
     first_brick: Word,
     panels: Word,
-    output: Step,
+    output: InnerStep,
 ) -> None:
     """A panel is the weights of one tile's bricks, as [step][channel][the 2 or 4 values of a lane]."""
     bits, group = operands.input_bits, 32 // operands.input_bits
@@ -145,7 +145,7 @@ def _own_channels(cpu: Cpu, bits: int, taps: Word, step: Word) -> Callable[[Word
 
 
 @Routine
-def pool(maximum: bool, bits: int, sum_bits: int, /, *, source: Source, bricks: Word, output: Step) -> None:
+def pool(maximum: bool, bits: int, sum_bits: int, /, *, source: Source, bricks: Word, output: InnerStep) -> None:
     """The largest value of each window, or its sum."""
     sums = stack_bytes(BATCH * BRICK * sum_bits // 8)
     for brick in loop(bricks):
@@ -165,7 +165,7 @@ def pool(maximum: bool, bits: int, sum_bits: int, /, *, source: Source, bricks: 
 
 
 @Routine
-def reduce_sum(bits: int, /, *, source: Source, depth: Word, output: Step) -> None:
+def reduce_sum(bits: int, /, *, source: Source, depth: Word, output: InnerStep) -> None:
     """The sum of each window over all channels, as 64 bits in the first lane."""
     sums = stack_bytes(BATCH * BRICK * 8)
     for first, count in _batches(source):

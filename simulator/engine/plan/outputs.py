@@ -86,7 +86,7 @@ def _quick_scales(op: Kernel, totals: Totals, zero_point: int, rectified: bool) 
 def _channels(op: Kernel, totals: Totals) -> tuple[Any, bool]:
     low, high, correction, bias, multiplier, shift, _ = totals
     limit = 1 << op.accumulator_bits - 1
-    held = (-limit, limit) if _may_overflow(op, totals) else (low + correction, high + correction)
+    low, high = (-limit, limit) if _may_overflow(op, totals) else (low + correction, high + correction)
     fields = [correction, bias, *scaling.scaling(multiplier, shift, op.rounding)]
-    exceeds_64_bits = Requantisation(*held, bias, multiplier, shift, op.rounding).exceeds_64_bits
+    exceeds_64_bits = Requantisation(low, high, bias, multiplier, shift, op.rounding).exceeds_64_bits
     return scaling.by_brick(fields, op.ofm.shape.depth, np.int64), exceeds_64_bits

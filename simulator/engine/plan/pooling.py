@@ -19,7 +19,7 @@ def plan(op: Kernel, source: View, target: View, filters: Filters | None, space:
     totals = _totals(op, form, filters)
     divisors = _divisors(op) if op.mode is Mode.AVERAGE_POOL and any(window.padding) else None
     ending = outputs.ending(op, totals, target, space, lambda _, make: make(), divisors)
-    steps = []
+    steps: list[Step] = []
     for band in staging.bands(op, source, form, space):
         taps = staging.grid(window.height, window.width, band.staged.stride_y, band.staged.stride_x)
         reading = band.source(op, taps, window.height * window.width)
@@ -50,11 +50,12 @@ def _totals(op: Kernel, form: Form, filters: Filters | None) -> Totals:
     low, high = (end - form.origin for end in value_range(op.ifm.bits, op.ifm.signed or op.ifm.bits == 32))
     correction = form.origin - _zero_point(op)
     if op.mode is Mode.MAX_POOL:
-        return Totals(low, high, correction, 0, *Scale(), 32)
+        return Totals(low, high, correction, bias=0, multiplier=1, shift=0, bits=32)
     terms = op.window.height * op.window.width * (op.ifm.shape.depth if op.mode is Mode.REDUCE_SUM else 1)
     bits = 32 if op.mode is Mode.AVERAGE_POOL and max(-low, high) * terms < 2**31 else 64
-    scale = (filters.bias, filters.multiplier, filters.shift) if filters else (0, *(op.ofm_scale or Scale()))
-    return Totals(min(low, 0) * terms, max(high, 0) * terms, correction * terms, *scale, bits)
+    multiplier, shift = (filters.multiplier, filters.shift) if filters else op.ofm_scale or Scale()
+    low, high, bias = min(low, 0) * terms, max(high, 0) * terms, filters.bias if filters else 0
+    return Totals(low, high, correction * terms, bias, multiplier, shift, bits)
 
 
 def _divisors(op: Kernel) -> NDArray[np.int64]:
@@ -62,9 +63,8 @@ def _divisors(op: Kernel) -> NDArray[np.int64]:
 
     def inside(outputs: int, stride: int, size: int, before: int, after: int) -> NDArray[np.int64]:
         starts = np.arange(outputs) * stride
-        return np.maximum(
-            np.minimum(starts + size, starts[-1] + size - after) - np.maximum(starts, before), 1
-        )
+        ends: NDArray[np.int64] = np.minimum(starts + size, starts[-1] + size - after)
+        return (ends - np.maximum(starts, before)).clip(1)
 
     window, (top, left, bottom, right) = op.window, op.window.padding
     rows = inside(op.ofm.shape.height, window.stride_y, window.height, top, bottom)

@@ -97,13 +97,9 @@ def quick_operand_scales(low: int, high: int, scale: Scaling) -> QuickScales | N
     multiplier, shift, offset, negative_offset = scale
     gap = offset - negative_offset  # must come to one unit of the product's upper half
     left = 33 - gap.bit_length() if gap else max(32 - shift, 0)
-    if (
-        multiplier >= 2**31
-        or gap < 0
-        or gap.bit_count() > 1
-        or not 0 <= left < 32
-        or not 32 <= shift + left < 64
-    ):
+    if multiplier >= 2**31 or gap < 0 or gap.bit_count() > 1:
+        return None
+    if not (0 <= left < 32 and 32 <= shift + left < 64):
         return None
     if low << left < -(2**31) or high << left >= 2**31 or offset << left >= 2**62:
         return None
