@@ -1,8 +1,9 @@
 """Walks a Program as firmware would: NPU sections on the engine, the rest on the reference, in one arena."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from simulator.isa.ops import ARENA_REGION, CONSTANTS_REGION, Kernel
 
 if TYPE_CHECKING:
     from macloom.host import HostOperators
+
+
+_FORM = attrgetter("__class__", "shape", "dtype")
 
 
 class Product(NamedTuple):
@@ -53,6 +57,8 @@ class Runtime:
         self.values = {t: t.value for t in self.main.tensors() if t.data is not None} | self.homes
         self._check_order()
         self._steps = [self._step(node) for node in self.main.nodes]
+        self._input_forms = [(np.ndarray, t.dims, t.numpy_type) for t in self.main.inputs]
+        self._input_stores = [partial(self._store, tensor) for tensor in self.main.inputs]
         self.reset()
 
     def constants(self, content: bytes) -> Array:
@@ -113,10 +119,17 @@ class Runtime:
         if "host" in vars(self):
             self.host.reset()
 
+    def takes(self, inputs: Sequence[object]) -> TypeGuard[Sequence[Array]]:
+        """Whether these are arrays of exactly the right shapes and types."""
+        try:
+            return [*map(_FORM, inputs)] == self._input_forms
+        except AttributeError:
+            return False
+
     def run(self, inputs: Sequence[Array], observer: Observer | None = None) -> list[Array]:
         """The inputs must have exactly the right shapes and types."""
-        for tensor, value in zip(self.main.inputs, inputs, strict=True):
-            self._store(tensor, value)
+        for store, value in zip(self._input_stores, inputs):  # noqa: B905 (a tenth of a tiny network's time)
+            store(value)
         if observer is None:
             for step in self._steps:
                 step()

@@ -45,7 +45,8 @@ class Simulator:
 
     def run(self, *inputs: object) -> list[Array]:
         """One inference, from one array for each input. State persists until `reset`."""
-        return self._runtime.run(tensors.conform(inputs, self._main.inputs))
+        runtime = self._runtime
+        return runtime.run(inputs if runtime.takes(inputs) else tensors.conform(inputs, self._main.inputs))
 
     def run_batch(
         self,

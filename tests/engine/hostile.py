@@ -174,7 +174,13 @@ class HostileStream:
             op = replace(op, accumulator_bits=40)
         if mode.has_weights or (mode.is_pool and self.chance(0.2)):
             return self.with_streams(op, drop + 6 * mode.has_weights)
-        return [replace(op, ofm_scale=Scale()) if self.chance(0.3) else op]
+        near_one = Scale(2**31 + self.pick(1, -1, 1 << self.random.randrange(10, 26)), 31)
+        if self.chance(0.3) and op.ofm.bits == bits and op.ofm.signed == signed:  # a copy, or almost
+            op = replace(
+                op, ofm=replace(op.ofm, zero_point=ifm.zero_point), ofm_scale=self.pick(Scale(), near_one)
+            )
+            return [replace(op, activation=Activation(*type_range(min(bits, 16), signed)))]
+        return [op]
 
     def again(self):
         """The last kernel with another OFM, as for a layer's next slice. Its IFM may have changed."""

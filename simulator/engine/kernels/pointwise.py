@@ -206,6 +206,7 @@ def quick_elementwise(
         Operation.MIN: lambda x, y: x.minimum(y),
         Operation.MAX: lambda x, y: x.maximum(y),
         Operation.LRELU: lambda x, _: x,
+        Operation.IDENTITY: lambda x, _: x,
     }
 
     def read(start: Word, first: Word, walk: Walk, reading: Reading) -> Word:

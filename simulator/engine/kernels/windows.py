@@ -145,7 +145,9 @@ def _own_channels(cpu: Cpu, bits: int, taps: Word, step: Word) -> Callable[[Word
 
 
 @Routine
-def pool(maximum: bool, bits: int, sum_bits: int, /, *, source: Source, bricks: Word, output: InnerStep) -> None:
+def pool(
+    maximum: bool, bits: int, sum_bits: int, /, *, source: Source, bricks: Word, output: InnerStep
+) -> None:
     """The largest value of each window, or its sum."""
     sums = stack_bytes(BATCH * BRICK * sum_bits // 8)
     for brick in loop(bricks):

@@ -40,7 +40,7 @@ def copy(cpu: Cpu, source: View, target: View, origin: int = 0) -> Iterator[Step
             routine, counts = pointwise.move(), (*counts[:3], run.length * size)
         else:
             register = 32 * cpu.lanes // target.bits
-            lanes = register if register > BRICK and run.length >= 2 * register else BRICK
+            lanes = register if run.length >= register > BRICK else BRICK
             routine = pointwise.convert(cpu, source.bits, target.bits, lanes)
         yield routine(counts=counts, source=start, target=to, reading=how)
 

@@ -32,16 +32,9 @@ _OPERATIONS = {
     Mode.AVERAGE_POOL: Operation.IDENTITY,
 }
 _SCALED = {Mode.MUL, Mode.ADD, Mode.SUB, Mode.LRELU, Mode.ABS, Mode.AVERAGE_POOL}
-_QUICK = {
-    Operation.MUL,
-    Operation.WEIGHTED_SUM,
-    Operation.SCALED_SUM,
-    Operation.MIN,
-    Operation.MAX,
-    Operation.LRELU,
-}
+_NEVER_QUICK = {Operation.ABS, Operation.CLZ, Operation.SHR, Operation.SHL}
 _HEADROOM = {8: 20, 16: 15}  # how far ADD and SUB shift their operands left
-_SMALLEST_SPECIALISED = 64  # elements; fewer are not worth preparing, or compiling, for
+_SMALLEST_SPECIALISED = 16  # elements; fewer are not worth preparing, or compiling, for
 _ZERO = allocate(4)
 
 
@@ -164,7 +157,10 @@ def _as_copy(
     """A pool that scales by one and clamps nothing only moves the zero point."""
     low, high = scaling.clamp_range(op)
     zero_point, source = op.ofm.zero_point, formula.a
-    is_identity = formula.operation is Operation.IDENTITY and scale.multiplier == 1 << scale.shift
+    error = abs(scale.multiplier - (1 << scale.shift)) * max(-source.low, source.high)
+    # A pool divides by one in its usual, inexact way. Either kind of rounding to nearest hides a quarter.
+    is_hidden = 4 * error < 1 << scale.shift and op.rounding is not Rounding.TRUNCATE
+    is_identity = formula.operation is Operation.IDENTITY and (is_hidden or not error)
     if not (is_identity and low <= source.low + zero_point and source.high + zero_point <= high):
         return []
     return list(copies.copy(space.cpu, source.view, target, op.ifm.zero_point - zero_point))
@@ -175,22 +171,19 @@ def _as_table(op: Kernel, sources: tuple[View, ...], target: View, space: Worksp
     if len(sources) > 1 or op.ifm.bits != 8 or op.ofm.bits != 8:
         return []
     shape, table = Shape(1, 1, 256), allocate(256)
-    lowest, _ = value_range(8, op.ifm.signed)
-    table[:] = np.arange(256) + lowest
+    table[:] = np.arange(256) + value_range(8, op.ifm.signed)[0]
     sample = replace(
         op, ofm=replace(op.ofm, shape=shape), activation=replace(op.activation, function=Function.NONE)
     )
     formula = _formula(sample, (View.dense(address_of(table), shape, 8, op.ifm.signed),))
     scale = Requantisation(*formula.bounds(op), 0, *_result_scale(op), op.rounding)
     Table(_general(sample, formula, scale, View.dense(address_of(table), shape), space)).run()
-    if (np.diff(table) == 1).all():  # as when a pool divides by one in its usual, inexact way
-        return list(copies.copy(space.cpu, sources[0], target, lowest - int(table[0])))
     return list(copies.translate(space.cpu, sources[0], target, table))
 
 
 def _quick(op: Kernel, formula: Formula, scale: Requantisation, target: View, space: Workspace) -> list[Step]:
     operation, a, b, gain_a, gain_b = formula
-    if operation not in _QUICK:
+    if operation in _NEVER_QUICK:
         return []
     result = operand = scaling.uniform_quick_scales(scale, op.ofm.zero_point)
     if operation is Operation.SCALED_SUM:

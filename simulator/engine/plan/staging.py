@@ -76,6 +76,8 @@ def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Ba
         shape = Shape((rows - 1) * window.stride_y + window.height, columns, depth)
         size = shape.height * row_bytes
         staged = View.dense(space.inputs.take(size), shape, form.bits, by_brick=form.by_brick)
+        if form.by_brick and source.stride_brick == columns * source.stride_x:  # then rows are copied whole
+            staged = staged._replace(stride_y=row_bytes, stride_brick=columns * pixel_bytes)
         steps: list[Step] = []
         content = source, op.ifm.shape.depth, form, window, op.ofm.shape.height, first, shape
         if (
