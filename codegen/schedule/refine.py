@@ -13,7 +13,7 @@ from codegen.schedule.finalist import Finalist
 from codegen.schedule.groups import Group
 
 _SPACING = 3
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 16
 _EFFORT = 60_000_000  # cycles simulated in all the rounds
 _OPERATION_EFFORT = 10_000  # an operation takes about as long to emit as so many cycles to simulate
 _SMALLEST_SHARE = 0.1  # of the average group's cycles
@@ -21,21 +21,24 @@ _SMALLEST_SHARE = 0.1  # of the average group's cycles
 
 def refined(best: Finalist, progress: Callable[[str], None]) -> Finalist:
     options, groups = best.options, list(best.tactics)
-    tried = {group: {tactic} for group, tactic in best.tactics.items()}
+    # The estimate is good enough for groups without weights.
+    tried = {index: {best.tactics[group]} for index, group in enumerate(groups) if options[group].has_weights}
+    if not tried:
+        return best
     operations = sum(len(code.section.items) for code in best.code.values())
     rounds = min(_EFFORT // (best.cycles + operations * _OPERATION_EFFORT), _MOST_ROUNDS)
     for number in range(rounds):
         progress(f"refining the schedule: {best.cycles:,} cycles after {number} of {rounds} rounds")
         trials: dict[int, Tactic] = {}
         smallest = best.cycles / len(groups) * _SMALLEST_SHARE
-        for index in sorted(range(len(groups)), key=lambda i: -best.shares[i] / len(tried[groups[i]]) ** 2):
+        for index in sorted(tried, key=lambda index: -best.shares[index] / len(tried[index]) ** 2):
             group, crowded = groups[index], any(index + d in trials for d in range(1 - _SPACING, _SPACING))
             untried = (
-                tactic for tactic in options[group].around(best.tactics[group]) if tactic not in tried[group]
+                tactic for tactic in options[group].around(best.tactics[group]) if tactic not in tried[index]
             )
             if not crowded and best.shares[index] >= smallest and (tactic := next(untried, None)):
                 trials[index] = tactic
-                tried[group].add(tactic)
+                tried[index].add(tactic)
         if not trials:
             break
         best = _best_of(best, groups, trials)

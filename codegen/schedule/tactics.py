@@ -17,6 +17,7 @@ _RANKS = 3
 class Options(NamedTuple):
     tactics: list[Tactic]
     channels: int  # that slices divide; 0 where there can be none
+    has_weights: bool
 
     def around(self, current: Tactic) -> Iterator[Tactic]:
         if self.channels > BRICK_DEPTH and current.buffered and current.depth != BRICK_DEPTH:
@@ -46,12 +47,12 @@ def options_of(plan: Plan, buffering: Buffering, budget: int) -> dict[Group, Opt
             steps = [timeline.step(position) for position in group.positions]
             cycles = sum(costs.total(step, plan.storages_of(step), buffering.region) for step in steps)
             tactics = [Tactic(buffered=True), Tactic(buffered=True, calm=True), Tactic()]
-            options[group], held = Options(tactics if size else [Tactic()], 0), size
+            options[group], held = Options(tactics, 0, size > 0), size
         else:
             upcoming = sum(sizes[index + 1 : index + 1 + _LOOKAHEAD])
             slicings = buffering.slicings(step, plan.storages_of(step), room, ahead, upcoming)
             tactics = [Tactic(slicing.buffered, slicing.depth) for slicing in slicings[:_SLICINGS]]
-            options[group] = Options(tactics, step.output.shape.depth if size else 0)
+            options[group] = Options(tactics, step.output.shape.depth, size > 0)
             depth, buffered, cycles = slicings[0]
             held = costs.weight_bytes(step, depth) if buffered else 0
         ahead = max(min(ahead - size + cycles / buffering.per_byte, room - held), 0)
