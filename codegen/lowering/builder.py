@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from codegen.graph import Function, Node, Tensor
 from codegen.graph.primitive_rules import feature_maps, problem
 from codegen.graph.primitives import COMPUTING, WEIGHTED, Arithmetic, Index, arithmetic, row_major
+from codegen.graph.strided import Place, dense, select
 from codegen.reference.primitives import strided
 from simulator.config.description import Features
 
@@ -39,6 +40,23 @@ class Graph:
         while (node := self.producers.get(tensor)) and is_reshape(node):
             tensor = node.input(0)
         return node
+
+    def place(self, tensor: Tensor) -> Place | None:
+        """Where a tensor lies in the one that it is a view of, if strides can say."""
+        views = []
+        while (node := self.producers.get(tensor)) and node.op == "npu.view":
+            views.append(node)
+            tensor = node.input(0)
+        place: Place | None = dense(tensor)
+        for view in reversed(views):
+            place = place and select(view.input(0).shape, place, view.attrs["index"], view.output.shape)
+        return place
+
+    def is_transposed(self, tensor: Tensor) -> bool:
+        """Whether a view has its channels apart, so that it takes a copy of one element at a time."""
+        place = self.place(tensor)
+        steps = [step for step, n in zip(place.strides, tensor.shape, strict=True) if n > 1] if place else []
+        return bool(steps) and steps[-1] > tensor.numpy_type.itemsize
 
 
 class Builder:
@@ -191,7 +209,7 @@ def box(shape: Shape, ranges: Mapping[int, range]) -> tuple[Shape, tuple[int, ..
 def is_dense(index: Index, shape: Shape) -> bool:
     """Whether an index walks the first elements of a tensor in their own order."""
     steps = zip(shape, index.strides, row_major(shape), strict=True)
-    return index.offset == 0 and all(length == 1 or stride == dense for length, stride, dense in steps)
+    return index.offset == 0 and all(length == 1 or stride == own for length, stride, own in steps)
 
 
 def is_reshape(node: Node) -> bool:

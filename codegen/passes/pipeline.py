@@ -14,9 +14,11 @@ from codegen.passes.fuse_offsets import fuse_offsets
 from codegen.passes.fuse_padding import fuse_padding
 from codegen.passes.inline_values import inline_values
 from codegen.passes.join_pieces import join_pieces
+from codegen.passes.pad_before_transposing import pad_before_transposing
 from codegen.passes.partition import partition
 from codegen.passes.promote_variables import promote_variables
 from codegen.passes.replace_custom_operators import replace_custom_operators
+from codegen.passes.select_channels import select_channels
 from codegen.passes.speed_up_sums import speed_up_sums
 from codegen.passes.split_assemblies import split_assemblies
 from codegen.passes.translate_tosa import translate_tosa
@@ -44,8 +46,10 @@ PIPELINE: list[Pass] = [
     promote_variables,
     partition,
     on_npu(inline_values),
+    on_npu(select_channels),
     on_npu(fuse_activations),
     on_npu(speed_up_sums),
+    on_npu(pad_before_transposing),
     on_npu(fuse_padding),
     on_npu(fuse_offsets),
     on_npu(expand_padding),

@@ -10,8 +10,7 @@ A copy that moves channels apart takes them one at a time, and is about nine tim
 
 import numpy as np
 
-from codegen.graph import Function, Node, Tensor
-from codegen.graph.strided import Place, dense, select
+from codegen.graph import Function, Node
 from codegen.lowering.builder import Builder, Graph
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -22,33 +21,23 @@ _MOST_PIECES = 16
 
 def split_assemblies(function: Function, context: Context) -> None:
     graph, nodes = Graph(function), []
-    places: dict[Tensor, Place | None] = {}
     rewrites: dict[Node, list[Node]] = {}
     for original in function.nodes:
         for node in rewrites.get(original, [original]):
             nodes.append(node)
-            if node.op == "npu.view":
-                x = node.input(0)
-                place = select(x.shape, places.get(x) or dense(x), node.attrs["index"], node.output.shape)
-                places[node.output] = place
-            elif node.op == "npu.assemble" and _is_costly(node, places, graph):
+            graph.producers.update(dict.fromkeys(node.outputs, node))
+            if node.op == "npu.assemble" and _is_costly(node, graph):
                 split = {view: _split(node, view, graph, context) for view in graph.readers[node.output]}
                 rewrites |= split if all(split.values()) else {}
     function.nodes = nodes
     remove_dead_code(function)
 
 
-def _is_costly(assembly: Node, places: dict[Tensor, Place | None], graph: Graph) -> bool:
+def _is_costly(assembly: Node, graph: Graph) -> bool:
     """Whether every piece takes a slow copy, and only views need the result."""
-
-    def is_apart(piece: Tensor) -> bool:
-        place = places.get(piece)
-        steps = [step for step, n in zip(place.strides, piece.shape, strict=True) if n > 1] if place else []
-        return bool(steps) and steps[-1] > piece.numpy_type.itemsize
-
     whole, pieces = assembly.output, assembly.operands
     only_viewed = whole not in graph.outputs and all(node.op == "npu.view" for node in graph.readers[whole])
-    return only_viewed and len(pieces) <= _MOST_PIECES and all(map(is_apart, pieces))
+    return only_viewed and len(pieces) <= _MOST_PIECES and all(map(graph.is_transposed, pieces))
 
 
 def _split(assembly: Node, view: Node, graph: Graph, context: Context) -> list[Node]:

@@ -296,6 +296,29 @@ def test_transpositions_cancel_across_an_assembly_that_nothing_else_needs(is_out
     assert_exact(graph, LiteRt)
 
 
+@pytest.mark.parametrize(("order", "shape"), [((0, 2, 1), "1x5x3x16"), ((0, 1, 2), "1x16x5x3")])
+def test_padding_moves_ahead_of_a_transposition_that_is_undone(order, shape):
+    def build(graph, x):
+        spread = graph.reshape(graph.transpose(x, (0, 2, 1)), (1, 16, 5, 1))
+        stuffed = graph.reshape(graph.pad(spread, [(0, 0), (0, 0), (0, 0), (0, 2)]), (1, 16, 15))
+        return unary(graph, graph.transpose(stuffed, order), "TANH")
+
+    graph = network(build, (1, 5, 16))
+    assert re.findall(r"\[(\w+)\][^\n]* = npu.pad", printed(graph)["pad_before_transposing"]) == [shape]
+    assert_exact(graph)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize(
+    ("start", "step", "after"), [(1, 2, "conv"), (15, -1, "conv"), (3, 1, ""), (0, 8, "")]
+)
+def test_channels_that_lie_apart_are_picked_by_a_convolution(start, step, after, dtype):
+    build = operator("STRIDED_SLICE", [0, 1, 0, start], [1, 8, 6, 0], [1, 1, 1, step], end_mask=8)
+    graph = network(build, (1, 8, 6, 16), dtype=dtype)
+    assert rewrite(graph, "select_channels") == ("", after)
+    assert_exact(graph)
+
+
 @pytest.mark.parametrize("op", ["add", "mul"])
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("dtype", ["int8", "int16"])

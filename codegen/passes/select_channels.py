@@ -1,0 +1,47 @@
+"""A view of every nth channel, as in a channel shuffle, becomes a convolution whose weights are 0 and 1.
+
+y = npu.view(x)    every second channel    ->    y = npu.conv(x, selection)
+
+A copy would move one element at a time; the multipliers pick from a whole pixel at once.
+"""
+
+import numpy as np
+
+from codegen.graph import Function, Node
+from codegen.graph.primitive_rules import NARROW
+from codegen.lowering.builder import Builder, Graph
+from codegen.lowering.maps import PLAIN, map_shape
+from codegen.lowering.windows import Axis, Filter, slide
+from codegen.passes.context import Context
+from codegen.passes.remove_dead_code import remove_dead_code
+
+# With fewer channels or pixels, or more channels to pick from, the copy is about as fast.
+_FEWEST_CHANNELS, _FEWEST_PIXELS, _MOST_CHANNELS = 4, 32, 256
+
+
+def select_channels(function: Function, context: Context) -> None:
+    graph, nodes = Graph(function), []
+    for node in function.nodes:
+        selection = _selection(node, graph, context) if node.op == "npu.view" else []
+        graph.producers.update((new.output, new) for new in selection)
+        nodes += selection or [node]
+    function.nodes = nodes
+    remove_dead_code(function)
+
+
+def _selection(view: Node, graph: Graph, context: Context) -> list[Node]:
+    y, place = view.output, graph.place(view.output)
+    if place is None or y.dtype not in NARROW or not y.shape or not place.root.shape:
+        return []
+    offset, *outer, step = (distance // y.numpy_type.itemsize for distance in (place.offset, *place.strides))
+    count, depth = y.shape[-1], place.root.shape[-1]
+    picked = offset % depth + step * np.arange(count)
+    within_pixels = picked.min() >= 0 and picked.max() < depth and not any(stride % depth for stride in outer)
+    worthwhile = count >= _FEWEST_CHANNELS and y.size >= count * _FEWEST_PIXELS and depth <= _MOST_CHANNELS
+    if step in (0, 1) or not within_pixels or not worthwhile:
+        return []
+    b, (height, width, _) = Builder(view, context.features, graph), map_shape(y.shape)
+    pixels = b.view(place.root, (*y.shape[:-1], depth), (*outer, 1), offset - offset % depth)
+    what = Filter("npu.conv", y.dtype, PLAIN, np.eye(depth)[picked, None, None])
+    b.define(y, slide(b, b.reshape(pixels, (height, width, depth)), Axis(height), Axis(width), what))
+    return b.nodes
