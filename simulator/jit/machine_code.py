@@ -29,16 +29,14 @@ class Native:
     def __init__(self, content: bytes, examples: Sequence[Any]) -> None:
         symbol, self._result_format, code = content.split(b"\n", 2)
         # An engine for each, since code from different processes may use one name for different things.
-        self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(""), _target().create_target_machine(jit=True)
-        )
+        machine = _target().create_target_machine(jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address(symbol.decode())
         kinds = [kind for example in examples for kind in _c_types(example)]
-        self._function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, *kinds)(
-            self.address
-        )
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, *kinds)
+        self._function = prototype(self.address)
 
     def __call__(self, *words: Any) -> Any:
         result = _Slot()

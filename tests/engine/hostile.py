@@ -93,8 +93,11 @@ class HostileStream:
         at, multiple = addresses(fm), 16 if layout is Layout.NHCWB16 else size
         return replace(fm, bases=tuple(self.place(at.min(), at.max() + size, multiple) for _ in range(4)))
 
+    def signedness(self, bits):
+        return bits == 32 or self.chance(0.7 if bits == 8 else 0.9)
+
     def zero_point(self, bits, signed):
-        low, high = type_range(bits, signed)
+        low, high = type_range(16 if self.chance(0.05) else bits, signed)  # the register has 16 bits
         return 0 if bits == 32 else self.pick(0, low, high, self.random.randint(low, high), (low + high) // 2)
 
     def scale(self, drop):
@@ -119,6 +122,8 @@ class HostileStream:
             if self.chance(0.6)
             else [0] * 4
         )
+        if mode is not Mode.AVERAGE_POOL and self.chance(0.1):  # so that some windows hold nothing else
+            pads = [self.random.randint(0, 5) for _ in pads]
         upscales = {Mode.REDUCE_SUM: [], Mode.MAX_POOL: [Upscale.NEAREST]}.get(
             mode, [Upscale.NEAREST, Upscale.ZEROS]
         )
@@ -135,7 +140,7 @@ class HostileStream:
                 clip, bits, signed = self.pick((Clip.INT8, 8, True), (Clip.INT16, 16, True))
         low, high = type_range(min(bits, 16), signed)
         minimum = self.pick(low, low, min(max(ofm.zero_point, low), high), self.random.randint(low, high))
-        maximum = self.pick(high, high, self.random.randint(minimum, high))
+        maximum = self.pick(high, high, self.random.randint(self.pick(minimum, minimum, low), high))
         slots = 1 if bits == 16 else 5 if ofm.bits == 32 else 8
         return Activation(minimum, maximum, function, self.random.randrange(slots) if function else 0, clip)
 
@@ -145,17 +150,17 @@ class HostileStream:
         may_be_wide = mode.is_elementwise or mode is Mode.REDUCE_SUM
         bits = 32 if wide else self.pick(8, 8, 8, 16, 32 if may_be_wide else 8)
         output_bits = 32 if mode in (Mode.CLZ, Mode.SHL) else self.pick(bits, bits, bits, bits, 8, 16, 32)
-        signed, depth = bits > 8 or self.chance(0.7), self.pick(*DEPTHS)
+        signed, depth = self.signedness(bits), self.pick(*DEPTHS)
         shape = Shape(
             self.pick(1, 1, 2, 3, 5, 8),
             self.pick(1, 1, 2, 4, 7, 9, 17),
             1 if mode is Mode.REDUCE_SUM else depth,
         )
         read = input_shape(shape, window, self.pick(*DEPTHS[:-2]) if mode.reads_all_channels else depth)
-        if read.height * read.width * (read.depth + 64) * bits // 8 > ARENA_BYTES // 2:
+        if min(read) < 1 or read.height * read.width * (read.depth + 64) * bits // 8 > ARENA_BYTES // 2:
             return []
         ifm = self.feature_map(read, bits, signed)
-        ofm = self.feature_map(shape, output_bits, output_bits > 8 or self.chance(0.7), is_read=False)
+        ofm = self.feature_map(shape, output_bits, self.signedness(output_bits), is_read=False)
         if mode is Mode.REDUCE_SUM and bits == 32 and ifm.layout is not Layout.NHWC:
             return []
         if read == shape and bits == output_bits and self.chance(0.2):

@@ -73,7 +73,8 @@ def convolve(
     sums = stack_bytes(tile.bricks * BATCH * pixel_bytes)
     order = cpu.pair_order if depthwise and bits == 16 else range(BRICK)
 
-    def accumulate(origins: list[Word], panel: Word, first: Word, steps: Word) -> list[list[Word]]:
+    def accumulate(origins: list[Word], panel: Word, first: Word, steps: Word) -> list[Word]:
+        """A vector of sums for each brick of each pixel."""
         totals = [[Variable(constant(0, 32, cpu.lanes)) for _ in range(registers)] for _ in origins]
         for step in loop(steps):
             row = weights + (panel * source.steps + first + step) * (registers * register_bytes)
@@ -86,30 +87,22 @@ def convolve(
                 values = fetch(origin)
                 for i, total in enumerate(pixel_totals):
                     total.value = cpu.dot(total.value, values[i % len(values)], factors[i])
-        per_brick = BRICK // cpu.lanes
-        return [
-            [
-                join([total.value for total in row[i : i + per_brick]]).pick(order)
-                for i in range(0, registers, per_brick)
-            ]
-            for row in totals
-        ]
+        values, per_brick = [total.value for row in totals for total in row], BRICK // cpu.lanes
+        return [join(values[i : i + per_brick]).pick(order) for i in range(0, len(values), per_brick)]
 
     def sum_tile(origins: list[Word], panel: Word, place: Word) -> None:
-        places = [
-            [place + (b * BATCH + i) * pixel_bytes for b in range(tile.bricks)] for i in range(tile.pixels)
-        ]
-        flat = [address for row in places for address in row]
+        slots = (brick * BATCH + pixel for pixel in range(tile.pixels) for brick in range(tile.bricks))
+        places = [place + slot * pixel_bytes for slot in slots]
         if operands.sum_bits == 32:
             totals = accumulate(origins, panel, constant(0), source.steps)
-            for address, total in zip(flat, (total for row in totals for total in row), strict=True):
+            for address, total in zip(places, totals, strict=True):
                 store(address, total)
             return
-        for address in flat:
+        for address in places:
             store(address, constant(0, 64, BRICK))
         for first in loop(source.steps, STEPS_IN_32_BITS):
             totals = accumulate(origins, panel, first, (source.steps - first).minimum(STEPS_IN_32_BITS))
-            for address, total in zip(flat, (total for row in totals for total in row), strict=True):
+            for address, total in zip(places, totals, strict=True):
                 store(address, load(address, 64, BRICK) + total)
 
     for panel in loop(panels):
@@ -117,9 +110,8 @@ def convolve(
         address = source.address + brick * source.stride_brick if depthwise else source.address
         for first, count in _batches(source):
             for pixel in loop(count, tile.pixels):
-                origins = [
-                    address + load(source.pixels + (first + pixel + i) * 8) for i in range(tile.pixels)
-                ]
+                offsets = source.pixels + (first + pixel) * 8
+                origins = [address + load(offsets + i * 8) for i in range(tile.pixels)]
                 sum_tile(origins, panel, sums + pixel * pixel_bytes)
             for i in loop(constant(tile.bricks)):
                 output(Sums(sums + i * (BATCH * pixel_bytes), brick + i, source.first_pixel + first, count))

@@ -1,6 +1,5 @@
 """Steps for CONV and DEPTHWISE."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from simulator.engine.kernels.routine import Step
 from simulator.engine.kernels.windows import Operands
 from simulator.engine.plan import outputs, staging
 from simulator.engine.plan.filters import Filters, Packing
+from simulator.engine.plan.memo import Memo
 from simulator.engine.plan.outputs import Totals
 from simulator.engine.plan.staging import Form
 from simulator.engine.plan.workspace import Workspace
@@ -32,15 +32,11 @@ class Panels(NamedTuple):
 
 def plan(op: Kernel, source: View, target: View, filters: Filters, space: Workspace) -> list[Step]:
     cpu, depthwise = space.cpu, op.mode is Mode.DEPTHWISE
-    if (
-        depthwise and op.window.width == op.ofm.shape.width == 1
-    ):  # its routine takes taps along a row together
+    if depthwise and op.window.width == op.ofm.shape.width == 1:
         op, source, target = _transposed(op), source.transposed(), target.transposed()
     key = op.ifm.bits, op.ifm.signed, op.ifm.zero_point, op.ofm_scale, cpu.lowest_byte
-    bits, origin, totals = filters.derived(key, lambda: _arithmetic(op, filters, cpu))
-    ending = outputs.ending(
-        op, totals, target, space, lambda inner, make: filters.derived((key, inner), make)
-    )
+    bits, origin, totals = filters.derived.recall(key, lambda: _arithmetic(op, filters, cpu))
+    ending = outputs.ending(op, totals, target, space)
     by_brick = depthwise or (source.stride_x == BRICK * source.stride_c and source.shape.depth > 4)
     packing = _packing(op, bits, by_brick, cpu)
     steps = []
@@ -54,20 +50,16 @@ def plan(op: Kernel, source: View, target: View, filters: Filters, space: Worksp
             weight_bits = 8 if tile.pixels == 1 and filters.fit_bytes else bits
             weights = filters.panels(packing, weight_bits, first_brick, tile.bricks, panels)
             routine = windows.convolve(cpu, depthwise, tile, Operands(bits, weight_bits, totals.bits))
-            steps.append(
-                routine(
-                    source=reading,
-                    weights=weights,
-                    first_brick=first_brick,
-                    panels=panels,
-                    output=ending.output,
-                )
-            )
+            where = {"source": reading, "first_brick": first_brick, "panels": panels}
+            steps.append(routine(**where, weights=weights, output=ending.output))
     return steps + ending.afterwards
 
 
 def _transposed(op: Kernel) -> Kernel:
-    """The window and shapes with rows for columns. A column of weights is in the order of a row already."""
+    """Rows for columns, since the depthwise routine takes the taps of a row together.
+
+    A column of weights is in the order of a row already.
+    """
     w, (height, width, depth) = op.window, op.ofm.shape
     padding = Padding(w.padding.left, w.padding.top, w.padding.right, w.padding.bottom)
     window = Window(w.width, w.height, w.stride_x, w.stride_y, w.dilation_x, w.dilation_y, padding, w.upscale)
@@ -83,9 +75,8 @@ def _arithmetic(op: Kernel, filters: Filters, cpu: Cpu) -> tuple[int, int, Total
     def staged_from(origin: int) -> Totals:
         least, most = filters.sum_bounds(low - origin, high - origin)
         bits = 32 if least.min() >= -(2**31) and most.max() < 2**31 else 64
-        return Totals(
-            least, most, (origin - zero_point) * filters.total, filters.bias, multiplier, shift, bits
-        )
+        correction = (origin - zero_point) * filters.total
+        return Totals(least, most, correction, filters.bias, multiplier, shift, bits, Memo())
 
     if cpu.lowest_byte is not None and filters.fit_bytes and high - low < 256:
         totals = staged_from(low - cpu.lowest_byte)
@@ -99,9 +90,8 @@ def _packing(op: Kernel, bits: int, by_brick: bool, cpu: Cpu) -> Packing:
     (height, width), depth, natural = op.window.taps, op.ifm.shape.depth, tuple(range(BRICK))
     if op.mode is not Mode.DEPTHWISE:
         # Where a row of the window lies in one piece, a group may take channels of two pixels.
-        return Packing(
-            32 // bits, depth if by_brick or op.window.dilation_x > 1 else width * depth, 1, natural
-        )
+        row = depth if by_brick or op.window.dilation_x > 1 else width * depth
+        return Packing(32 // bits, row, 1, natural)
     if bits == 8:
         return Packing(4, width, op.window.dilation_x, natural)
     return Packing(2, height * width, 1, tuple(cpu.pair_order))
@@ -112,10 +102,9 @@ def _taps(
     window: Window, depth: int, packing: Packing, stride_y: int, stride_x: int, stride_brick: int
 ) -> NDArray[np.int64]:
     (height, width), size = window.taps, 4 // packing.group
-    rows = staging.grid(
-        height, width * depth // packing.row, stride_y * window.dilation_y, stride_x * window.dilation_x
-    )
-    rows = rows[: height * width * depth // packing.row]
+    pieces = width * depth // packing.row  # in a row of the window
+    rows = staging.grid(height, pieces, stride_y * window.dilation_y, stride_x * window.dilation_x)
+    rows = rows[: height * pieces]
     within = np.arange(0, packing.row, packing.group)
     if packing.row > depth or depth <= BRICK:
         return np.add.outer(rows, within * size).ravel()
@@ -141,24 +130,13 @@ def _split(cpu: Cpu, depthwise: bool, pixels: int, bricks: int) -> list[Panels]:
     def cost(tile: Tile) -> float:
         """Issue slots for a step of one brick. Few accumulators wait for each other."""
         registers = tile.bricks * BRICK // cpu.lanes
-        return (
-            -(-pixels // tile.pixels)
-            * (max(tile.pixels * registers, 8) + (tile.pixels + registers) / 4)
-            / tile.bricks
-        )
+        slots = max(tile.pixels * registers, 8) + (tile.pixels + registers) / 4
+        return -(-pixels // tile.pixels) * slots / tile.bricks
 
-    def greedily() -> Iterator[Panels]:
-        done = 0
-        while done < bricks:
-            tile = min(
-                (
-                    tile
-                    for tile in cpu.tiles
-                    if tile.bricks <= bricks - done and (tile.pixels > 1) == (pixels > 1)
-                ),
-                key=cost,
-            )
-            yield Panels(tile, done, (bricks - done) // tile.bricks)
-            done = bricks - (bricks - done) % tile.bricks
-
-    return list(greedily())
+    tiles = sorted((tile for tile in cpu.tiles if (tile.pixels > 1) == (pixels > 1)), key=cost)
+    split, left = [], bricks
+    for tile in tiles:
+        if left >= tile.bricks:
+            split.append(Panels(tile, bricks - left, left // tile.bricks))
+            left %= tile.bricks
+    return split

@@ -1,7 +1,7 @@
 """Decoded weights and scales, and the forms that routines want them in."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from simulator.config.description import Npu
 from simulator.engine.kernels.cpus import BRICK
 from simulator.engine.memory import Bytes, allocate
+from simulator.engine.plan.memo import Memo
 from simulator.isa.ops import Kernel
 from simulator.isa.weights import decode_scales, decode_weights
-
-T = TypeVar("T")
 
 
 class Packing(NamedTuple):
@@ -36,13 +35,7 @@ class Filters:
         self.weights: NDArray[Any] = weights.astype(np.int8) if self.fit_bytes else weights
         self.total = weights.sum(axis=1, dtype=np.int64)
         self.positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
-        self._derived: dict[Hashable, Any] = {}
-
-    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        if key not in self._derived:
-            self._derived.setdefault(key, make())
-        found: T = self._derived[key]
-        return found
+        self.derived = Memo()
 
     def sum_bounds(self, low: int, high: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Of each channel's sum, for inputs from `low` to `high`."""
@@ -66,4 +59,4 @@ class Filters:
             return packed
 
         group, row, spacing, order = packing
-        return self.derived((packing, bits, first_brick, bricks, count), pack)
+        return self.derived.recall((packing, bits, first_brick, bricks, count), pack)

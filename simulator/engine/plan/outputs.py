@@ -1,6 +1,5 @@
 """The output step that takes a window's sums to the OFM."""
 
-from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +8,11 @@ from simulator.engine.kernels import output
 from simulator.engine.kernels.cpus import Cpu
 from simulator.engine.kernels.routine import Step
 from simulator.engine.plan import scaling, staging
+from simulator.engine.plan.memo import Memo
 from simulator.engine.plan.scaling import Numbers, Requantisation
 from simulator.engine.plan.workspace import Workspace
 from simulator.engine.views import View
 from simulator.isa.ops import Kernel
-
-Memo = Callable[[Hashable, Callable[[], Any]], Any]
 
 
 class Totals(NamedTuple):
@@ -27,6 +25,7 @@ class Totals(NamedTuple):
     multiplier: Numbers
     shift: Numbers
     bits: int  # in which the routine hands them over
+    derived: Memo  # for the layer's other stripes
 
 
 class Ending(NamedTuple):
@@ -34,19 +33,14 @@ class Ending(NamedTuple):
     afterwards: list[Step]
 
 
-def ending(
-    op: Kernel, totals: Totals, target: View, space: Workspace, memo: Memo, divisors: Any = None
-) -> Ending:
-    """`memo` keeps what is worked out from `totals`, for other stripes."""
-    place = output.Target(
-        target.address, staging.pixel_offsets(target), target.stride_brick, target.shape.depth
-    )
+def ending(op: Kernel, totals: Totals, target: View, space: Workspace, divisors: Any = None) -> Ending:
+    pixels = staging.pixel_offsets(target)
+    place = output.Target(target.address, pixels, target.stride_brick, target.shape.depth)
     may_be_quick = space.shortcuts and scaling.only_clamps(op) and totals.bits == 32 and divisors is None
-    if may_be_quick and (step := _quick(op, totals, place, space.cpu, memo)):
+    if may_be_quick and (step := _quick(op, totals, place, space.cpu)):
         return Ending(step, scaling.look_up_afterwards(op, target, space))
-    channels, exceeds_64_bits = memo(
-        ("general", op.rounding, op.accumulator_bits), lambda: _channels(op, totals)
-    )
+    key = "general", op.rounding, op.accumulator_bits
+    channels, exceeds_64_bits = totals.derived.recall(key, lambda: _channels(op, totals))
     step = output.general_output(space.cpu, totals.bits)(
         target=place,
         channels=channels,
@@ -57,11 +51,14 @@ def ending(
     return Ending(step, [])
 
 
-def _quick(op: Kernel, totals: Totals, place: output.Target, cpu: Cpu, memo: Memo) -> Step | None:
+def _quick(op: Kernel, totals: Totals, place: output.Target, cpu: Cpu) -> Step | None:
     minimum, maximum = scaling.clamp_range(op)
     flip, rectified = 0 if op.ofm.signed else 1 << op.ofm.bits - 1, minimum >= op.ofm.zero_point
     key = "quick", op.rounding, op.ofm.zero_point - flip, rectified, op.accumulator_bits
-    if (scales := memo(key, lambda: _quick_scales(op, totals, op.ofm.zero_point - flip, rectified))) is None:
+    scales = totals.derived.recall(
+        key, lambda: _quick_scales(op, totals, op.ofm.zero_point - flip, rectified)
+    )
+    if scales is None:
         return None
     return output.quick_output(cpu, scales.general, op.ofm.bits)(
         target=place, scales=scales.constants, minimum=minimum - flip, maximum=maximum - flip, flip=flip
@@ -70,21 +67,20 @@ def _quick(op: Kernel, totals: Totals, place: output.Target, cpu: Cpu, memo: Mem
 
 def _may_overflow(op: Kernel, totals: Totals) -> bool:
     limit = 1 << op.accumulator_bits - 1
-    return bool(
-        np.any((totals.low + totals.correction < -limit) | (totals.high + totals.correction >= limit))
-    )
+    low, high = totals.low + totals.correction, totals.high + totals.correction
+    return bool(np.any((low < -limit) | (high >= limit)))
 
 
 def _quick_scales(op: Kernel, totals: Totals, zero_point: int, rectified: bool) -> scaling.QuickScales | None:
     if _may_overflow(op, totals):
         return None
-    low, high, correction, bias, multiplier, shift, _ = totals
+    low, high, correction, bias, multiplier, shift, *_ = totals
     scale = Requantisation(low, high, bias + correction, np.atleast_1d(multiplier), shift, op.rounding)
     return scaling.quick_scales(scale, zero_point, rectified, op.ofm.shape.depth)
 
 
 def _channels(op: Kernel, totals: Totals) -> tuple[Any, bool]:
-    low, high, correction, bias, multiplier, shift, _ = totals
+    low, high, correction, bias, multiplier, shift, *_ = totals
     limit = 1 << op.accumulator_bits - 1
     low, high = (-limit, limit) if _may_overflow(op, totals) else (low + correction, high + correction)
     fields = [correction, bias, *scaling.scaling(multiplier, shift, op.rounding)]

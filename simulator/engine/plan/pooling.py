@@ -7,6 +7,7 @@ from simulator.engine.kernels import windows
 from simulator.engine.kernels.routine import Step
 from simulator.engine.plan import outputs, staging
 from simulator.engine.plan.filters import Filters
+from simulator.engine.plan.memo import Memo
 from simulator.engine.plan.outputs import Totals
 from simulator.engine.plan.staging import Form
 from simulator.engine.plan.workspace import Workspace
@@ -18,15 +19,14 @@ def plan(op: Kernel, source: View, target: View, filters: Filters | None, space:
     window, form = op.window, _form(op)
     totals = _totals(op, form, filters)
     divisors = _divisors(op) if op.mode is Mode.AVERAGE_POOL and any(window.padding) else None
-    ending = outputs.ending(op, totals, target, space, lambda _, make: make(), divisors)
+    ending = outputs.ending(op, totals, target, space, divisors)
     steps: list[Step] = []
     for band in staging.bands(op, source, form, space):
         taps = staging.grid(window.height, window.width, band.staged.stride_y, band.staged.stride_x)
         reading = band.source(op, taps, window.height * window.width)
         if op.mode is Mode.REDUCE_SUM:
-            step = windows.reduce_sum(form.bits)(
-                source=reading, depth=source.shape.depth, output=ending.output
-            )
+            routine = windows.reduce_sum(form.bits)
+            step = routine(source=reading, depth=source.shape.depth, output=ending.output)
         else:
             routine = windows.pool(op.mode is Mode.MAX_POOL, form.bits, totals.bits)
             step = routine(source=reading, bricks=target.bricks, output=ending.output)
@@ -50,12 +50,12 @@ def _totals(op: Kernel, form: Form, filters: Filters | None) -> Totals:
     low, high = (end - form.origin for end in value_range(op.ifm.bits, op.ifm.signed or op.ifm.bits == 32))
     correction = form.origin - _zero_point(op)
     if op.mode is Mode.MAX_POOL:
-        return Totals(low, high, correction, bias=0, multiplier=1, shift=0, bits=32)
+        return Totals(low, high, correction, bias=0, multiplier=1, shift=0, bits=32, derived=Memo())
     terms = op.window.height * op.window.width * (op.ifm.shape.depth if op.mode is Mode.REDUCE_SUM else 1)
     bits = 32 if op.mode is Mode.AVERAGE_POOL and max(-low, high) * terms < 2**31 else 64
     multiplier, shift = (filters.multiplier, filters.shift) if filters else op.ofm_scale or Scale()
     low, high, bias = min(low, 0) * terms, max(high, 0) * terms, filters.bias if filters else 0
-    return Totals(low, high, correction * terms, bias, multiplier, shift, bits)
+    return Totals(low, high, correction * terms, bias, multiplier, shift, bits, Memo())
 
 
 def _divisors(op: Kernel) -> NDArray[np.int64]:

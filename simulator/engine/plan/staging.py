@@ -19,7 +19,7 @@ from simulator.engine.views import View
 from simulator.isa.ops import Kernel, Upscale
 
 _BAND_BYTES = 96 << 10  # so that a band is still in the CPU's cache when it is read
-_FEWEST_WINDOWS = 4  # high that a band is, so that little of it is staged twice
+_FEWEST_WINDOWS = 4  # in a band's height, so that few rows are staged twice
 _LARGEST_TILE = 8
 
 
@@ -41,19 +41,10 @@ class Band(NamedTuple):
     rows: int
 
     def source(self, op: Kernel, taps: NDArray[np.int64], steps: int) -> Source:
-        staged, width = self.staged, op.ofm.shape.width
-        pixels = grid(
-            self.rows, width, op.window.stride_y * staged.stride_y, op.window.stride_x * staged.stride_x
-        )
-        return Source(
-            staged.address,
-            staged.stride_brick,
-            pixels,
-            self.rows * width,
-            self.first_row * width,
-            taps,
-            steps,
-        )
+        staged, width, window = self.staged, op.ofm.shape.width, op.window
+        pixels = grid(self.rows, width, window.stride_y * staged.stride_y, window.stride_x * staged.stride_x)
+        count, first = self.rows * width, self.first_row * width
+        return Source(staged.address, staged.stride_brick, pixels, count, first, taps, steps)
 
 
 def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Band]:
@@ -80,9 +71,8 @@ def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Ba
             staged = staged._replace(stride_y=row_bytes, stride_brick=columns * pixel_bytes)
         steps: list[Step] = []
         content = source, op.ifm.shape.depth, form, window, op.ofm.shape.height, first, shape
-        if (
-            not space.shortcuts or content != space.inputs.holds
-        ):  # else it is a layer's next slice of channels
+        is_staged = space.shortcuts and content == space.inputs.holds  # by the layer's last slice of channels
+        if not is_staged:
             steps += [_fill(staged.address, size, form, space)] if has_gaps else []
             for part, place in _placements(op, source, staged, first * window.stride_y):
                 steps += copies.copy(space.cpu, part, place, form.origin)
@@ -92,9 +82,8 @@ def bands(op: Kernel, source: View, form: Form, space: Workspace) -> Iterator[Ba
 
 def _fill(address: int, size: int, form: Form, space: Workspace) -> Step:
     mask = (1 << form.bits) - 1
-    return pointwise.fill(space.cpu)(
-        address=address, size=size, pattern=(form.padding & mask) * (0xFFFFFFFF // mask)
-    )
+    pattern = (form.padding & mask) * (0xFFFFFFFF // mask)
+    return pointwise.fill(space.cpu)(address=address, size=size, pattern=pattern)
 
 
 def _placements(op: Kernel, source: View, staged: View, first_row: int) -> Iterator[tuple[View, View]]:
@@ -135,8 +124,7 @@ def pixel_offsets(view: View) -> NDArray[np.int64]:
         offsets = offsets.copy()
         pixels = offsets[: height * width].reshape(height, width)
         for top, left, bottom, right, address in view.patches[1:]:
-            pixels[top:bottom, left:right] += (
-                address - view.address - top * view.stride_y - left * view.stride_x
-            )
+            corner = top * view.stride_y + left * view.stride_x
+            pixels[top:bottom, left:right] += address - view.address - corner
         offsets[height * width :] = pixels[-1, -1]
     return offsets

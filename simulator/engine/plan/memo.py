@@ -1,0 +1,17 @@
+"""Results that are kept for as long as what they were worked out from."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+
+    def recall(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._results:
+            self._results.setdefault(key, make())  # two threads that race get the same one
+        result: T = self._results[key]
+        return result
