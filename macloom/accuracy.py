@@ -17,7 +17,9 @@ from simulator.errors import Error
 from simulator.files import read_bytes
 
 _ZIP = b"PK\3\4"
-_CLASS = re.compile(r"[0-9]{1,9}(?:\.0*)?")
+_CLASS = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0*[0-9])?")  # numpy.savetxt writes 3.000e+00
+_FILE_HEADING = re.compile(r"(?i)(file|image|path|name)[ _]?(name|path)?")
+_CLASS_HEADING = re.compile(r"(?i)(label|class|target|y)[ _]?(id|index)?")
 
 
 @dataclass
@@ -89,35 +91,50 @@ def _from_archive(archive: zipfile.ZipFile, path: Path) -> Array:
 
 
 def _from_text(content: bytes, path: Path, files: Sequence[Path]) -> Array:
-    """A class on each line, or a file's name and its class. The first line may be a heading."""
+    """A class on each line, or a file's name and its class, or a table whose heading names those columns."""
     try:
         lines = list(enumerate(content.decode("utf-8-sig").splitlines(), 1))
-        rows = [(number, cells) for number, line in lines if (cells := _cells(line))]
+        rows = [(number, cells) for number, line in lines if any(cells := _cells(line))]
     except (UnicodeDecodeError, csv.Error):
         raise Error(f"{path} is neither a .npy file nor UTF-8 text; save it as one of those") from None
-    if rows and not _CLASS.fullmatch(rows[0][1][-1]):
-        del rows[0]
+    if rows and not any(map(_CLASS.fullmatch, rows[0][1])):
+        heading = rows.pop(0)[1]
+        columns = [_column(heading, _FILE_HEADING), _column(heading, _CLASS_HEADING)]
+        if columns[1] is not None:
+            rows = [
+                (n, [cells[at] for at in columns if at is not None and at < len(cells)]) for n, cells in rows
+            ]
+    rows = [(number, [cell for cell in cells if cell] or [""]) for number, cells in rows]
     for number, cells in rows:
-        if len(cells) != len(rows[0][1]) or len(cells) > 2 or not _CLASS.fullmatch(cells[-1]):
-            raise Error(f"{path}, line {number}: expected a class number, alone or after a file's name")
+        if len(cells) != len(rows[0][1]) or len(cells) > 2 or not _is_class(cells[-1]):
+            raise Error(
+                f"{path}, line {number}: {lines[number - 1][1][:80]!r} is not a class number, alone or after a "
+                "file's name. Above other columns, put one heading line that names 'file' and 'label'"
+            )
     labels = [int(float(cells[-1])) for _, cells in rows]
     if rows and len(rows[0][1]) == 2:
-        named = {
-            Path(cells[0].replace("\\", "/")).parts: n for (_, cells), n in zip(rows, labels, strict=True)
-        }
         if not files:
             raise Error(f"{path} names files, but the samples are not files; give only a class on each line")
+        names = (Path(cells[0].replace("\\", "/")).parts for _, cells in rows)
+        named = dict(zip(names, labels, strict=True))
         labels = [_label_of(file, named, path) for file in files]
     return np.array(labels, np.int64)
 
 
 def _cells(line: str) -> list[str]:
-    line = line.strip()
-    if line.startswith("#"):
+    if line.lstrip().startswith(("#", "sep=")):
         return []
     delimiter = next((mark for mark in ";\t," if mark in line), None)
     cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else line.rsplit(None, 1)
-    return [text for cell in cells if (text := cell.strip().strip('"'))]
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def _column(heading: Sequence[str], pattern: re.Pattern[str]) -> int | None:
+    return next((at for at, title in enumerate(heading) if pattern.fullmatch(title)), None)
+
+
+def _is_class(text: str) -> bool:
+    return bool(_CLASS.fullmatch(text)) and float(text).is_integer()
 
 
 def _label_of(file: Path, named: dict[tuple[str, ...], int], path: Path) -> int:

@@ -19,7 +19,8 @@ _WIDE_TYPE = re.compile(r"int(16|32|64)(?:_t)?\b")
 
 def extract(content: bytes) -> bytes:
     """The bytes of the one array that is a model. Labels and test vectors beside it are passed over."""
-    text = _IGNORED.sub(lambda match: match[1] or "\n" * match[0].count("\n"), content.decode("latin-1"))
+    text = b"\n".join(content.splitlines()).decode("latin-1")
+    text = _IGNORED.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     models, failures = [], []
     for start in _INITIALISER.finditer(text):
         try:
@@ -31,9 +32,14 @@ def extract(content: bytes) -> bytes:
     if models:
         return models[0]
     if failures:
-        position, failure = failures[0]
+        position, failure = max(failures, key=lambda pair: _length_from(text, pair[0]))
         raise Error(f"the C array that begins on line {text.count(chr(10), 0, position) + 1} {failure}")
     raise Error("none of the arrays in this C file is a .tflite, a .pte or a command stream")
+
+
+def _length_from(text: str, start: int) -> int:
+    """Of the arrays that cannot be read, the longest is likeliest to be the model."""
+    return text.find(";", start) % (len(text) + 1) - start
 
 
 def _is_model(data: bytes) -> bool:

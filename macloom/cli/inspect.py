@@ -45,7 +45,7 @@ def _show(summary: dict[str, Any]) -> None:
     else:
         rows += [("constants", output.size(summary["constant_bytes"]))]
     rows += [(role, tensor) for role in ("input", "output") for tensor in summary[f"{role}s"]]
-    rows += [("operators", _counts(summary["operators"]) or "none")]
+    rows += [("operators", output.counts(summary["operators"]) or "none")]
     output.facts(rows)
     costs.show_host_operators(summary.get("host_operators", ()))
     if summary["resolver"]:
@@ -72,9 +72,5 @@ def _compiled_rows(summary: dict[str, Any]) -> list[tuple[str, object]]:
         totals = {name: sum(section["commands"].get(name, 0) for section in sections) for name in names}
         size = sum(section["command_bytes"] for section in sections)
         kinds = "/".join(dict.fromkeys(section["payload"] for section in sections))
-        rows += [("streams", f"{len(sections)} ({kinds}), {size:,} bytes: {_counts(totals)}")]
+        rows += [("streams", f"{len(sections)} ({kinds}), {size:,} bytes: {output.counts(totals)}")]
     return rows
-
-
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items())

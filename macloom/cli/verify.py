@@ -1,5 +1,6 @@
 """macloom verify"""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from macloom.cli import costs, options, output
 if TYPE_CHECKING:
     from macloom.verification import Verification
 
-_SHOWN_LAYERS = 30
+_SHOWN_LAYERS = 12
 
 
 def command(
@@ -98,10 +99,11 @@ def _show(result: "Verification", every_layer: bool) -> None:
 
 
 def _show_layers(result: "Verification", every_layer: bool) -> None:
+    kinds = output.counts(Counter(layer.op for layer in result.wrong_layers))
     listed = result.layers if every_layer else result.wrong_layers[:_SHOWN_LAYERS]
     output.say(
         f"\nLayers that differ from the reference on the same input: "
-        f"{len(result.wrong_layers)} of the {len(result.layers)} found"
+        f"{kinds or 'none'}, of the {len(result.layers)} found"
     )
     rows = [
         (

@@ -98,7 +98,9 @@ def test_labels_give_top_1_and_top_5(cli):
     )
     Path("plain.txt").write_text("".join(f"{label}\n" for label in labels))
     Path("saved.csv").write_text("\ufefflabel\r\n" + "".join(f'"{label}",\r\n' for label in labels) + "\r\n")
-    for name in ("data.npz", "plain.npy", "hot.npy", "plain.txt", "saved.csv"):
+    np.savetxt("numpy.txt", labels)
+    Path("wide.csv").write_text("sep=;\nLabel;id;note\n" + "".join(f"{label};9;\n" for label in labels))
+    for name in ("data.npz", "plain.npy", "hot.npy", "plain.txt", "saved.csv", "numpy.txt", "wide.csv"):
         report = cli(f"run net_npu.tflite -i data.npz --labels {name} --json").json
         assert report["accuracy"] == {"top1": 0.5, "top5": 0.8}
     assert "50.00% (15 of 30)" in cli("run net_npu.tflite -i data.npz --labels plain.txt").out
