@@ -108,8 +108,8 @@ def _from_text(content: bytes, path: Path, files: Sequence[Path]) -> Array:
     for number, cells in rows:
         if len(cells) != len(rows[0][1]) or len(cells) > 2 or not _is_class(cells[-1]):
             raise Error(
-                f"{path}, line {number}: {lines[number - 1][1][:80]!r} is not a class number, alone or after a "
-                "file's name. Above other columns, put one heading line that names 'file' and 'label'"
+                f"{path}, line {number}: {lines[number - 1][1][:80]!r} is not a class number, alone or "
+                "after a file's name. Above other columns, put one heading line that names 'file' and 'label'"
             )
     labels = [int(float(cells[-1])) for _, cells in rows]
     if rows and len(rows[0][1]) == 2:
