@@ -1,4 +1,4 @@
-"""Plants one realistic fault at a time in the compiler, and counts the graphs that `macloom fuzz` needs to find it.
+"""Plants one realistic fault at a time in the compiler, and counts the graphs that fuzzing needs to find it.
 
 python -m benches.planted_faults [--seed N] [--examples N] [NAME ...]
 """

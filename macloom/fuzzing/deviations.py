@@ -15,6 +15,7 @@ class Deviation(NamedTuple):
     name: str
     applies: Test
     largest: float = math.inf  # the most by which a value may differ
+    beside: Test | None = None  # if it takes a second layer, which shares a tensor with the first
 
     @property
     def title(self) -> str:

@@ -1,14 +1,13 @@
 """Tries Vela on a case, and tells its known deviations from new ones.
 
-A failure is known only if each suspect layer goes wrong alone, in the known way, and the rest of the graph is
-then right without those layers.
+A failure is known only if each suspect layer goes wrong in the known way when compiled alone, or with the one
+neighbour that its fault needs, and the rest of the graph is right without those layers.
 """
 
 from typing import NamedTuple
 
 from codegen.formats import tflite
 from codegen.graph import Node
-from codegen.reference import is_pure
 from macloom.fuzzing import deviations, outside
 from macloom.fuzzing.case import Case
 from macloom.fuzzing.deviations import Deviation
@@ -39,9 +38,17 @@ def try_vela(case: Case, outcome: Outcome) -> None:
 
 
 def _deviation(node: Node, trace: Trace, case: Case) -> Deviation | None:
-    suspects = deviations.of("vela", node) if is_pure(node) else []
-    fault = _fault(trace.only([node]), case, Outcome()) if suspects else None
-    return next((known for known in suspects if fault and fault.largest <= known.largest), None)
+    tensors = {*node.operands, *node.outputs}
+    others = (other for other in trace.module.main.nodes if other is not node)
+    neighbours = [other for other in others if not tensors.isdisjoint((*other.operands, *other.outputs))]
+    for known in deviations.of("vela", node):
+        for part in (
+            [[node, other] for other in neighbours if known.beside(other)] if known.beside else [[node]]
+        ):
+            fault = _fault(trace.only(part), case, Outcome())
+            if fault and fault.largest <= known.largest:
+                return known
+    return None
 
 
 def _fault(trace: Trace, case: Case, outcome: Outcome) -> _Fault | None:
