@@ -27,7 +27,7 @@ def show(name: str, profile: Profile, baseline: Baseline | None, written: Sequen
     elif profile.layers:
         _table([_identity(layer) | _figures(layer, profile) for layer in profile.layers])
         ports = " and ".join(f"{port} is the {memory_name(profile.config, port)}" for port in PORTS)
-        output.say(f"Reads and writes are in beats, where {ports}. SRAM is the most bytes that are live.")
+        output.say(f"Ports are in beats; {ports}.")
         _table([{"PMU counter": name, "total": count} for name, count in profile.counters.items()])
     if profile.host_operators:
         output.say("\nHost operators are not timed: what these take comes on top.")

@@ -95,6 +95,11 @@ def command(
     table = results.finish()
     write_atomically(html, rows.to_html(results.points, table, axes))
 
+    if shared := sum(point.is_retimed and not point.model.compiled_for for point in results.points):
+        output.warn(
+            f"note: {shared:,} of the points ran a schedule that was made for the base timing. "
+            "One of their own can be much faster, and --retune makes it"
+        )
     statuses = Counter(row["status"] for row in table)
     is_good = statuses["ok"] > 0 and not statuses["failed"]
     if as_json:

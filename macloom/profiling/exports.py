@@ -102,5 +102,4 @@ def _memory(profile: Profile, region: int) -> dict[str, Any]:
     for start, stop, first, last in history.memory[region].blocks:
         writer, reader = history.step(first), history.step(last)
         blocks.append((writer.start, max(reader.end, writer.end), start, stop, layers.get(writer)))
-    size = profile._program.arena_bytes if region == ARENA_REGION else profile._program.cache_bytes
-    return {"size": size, "blocks": blocks, "live": timeline.live_bytes(profile, region)}
+    return {"size": history.sizes[region], "blocks": blocks, "live": timeline.live_bytes(profile, region)}

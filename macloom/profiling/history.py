@@ -42,8 +42,8 @@ class History:
     def __init__(self, program: Program, timings: Sequence[Timing], npu: Npu | None) -> None:
         nodes, main = list(program.module.nodes()), program.module.main
         count = len(nodes) + sum(len(timing.ops) for timing in timings) + 2
-        sizes = {ARENA_REGION: program.arena_bytes, CACHE_REGION: program.cache_bytes}
-        regions = {number: Region(number, size, count) for number, size in sizes.items() if size}
+        self.sizes = {ARENA_REGION: program.arena_bytes, CACHE_REGION: program.cache_bytes}
+        regions = {number: Region(number, size, count) for number, size in self.sizes.items() if size}
         self._program, self._regions, self._clock = program, regions, 0
         self.steps: list[Step] = []
 
@@ -62,7 +62,15 @@ class History:
         self._regions = {}
 
     def live_bytes(self, region: int, step: Step) -> int:
-        return self.memory[region].live[step.number] if region in self.memory else 0
+        """DMAs that follow a kernel in the stream, but begin while it runs, already fill their targets."""
+        if region not in self.memory:
+            return 0
+        live, number = self.memory[region].live[step.number], step.number + 1
+        while isinstance(step.op, Kernel) and isinstance(dma := self.step(number).op, Dma):
+            if self.step(number).start < step.end and not dma.to_shram and dma.target.region == region:
+                live += dma.target.length * dma.rows * dma.planes
+            number += 1
+        return min(live, self.sizes[region])
 
     def step(self, number: int) -> Step:
         return self.steps[number - 1]

@@ -76,6 +76,11 @@ class Point:
     build: Build | None = None
     objection: str = ""  # why there is no such design
 
+    @property
+    def is_retimed(self) -> bool:
+        """Whether its schedule was not chosen for this very description."""
+        return bool(self.build and (self.model.compiled_for or self.build.config != self.config))
+
     @cached_property
     def digest(self) -> str:
         """Equal where results must be equal, whatever the files' names and the spelling of the values."""

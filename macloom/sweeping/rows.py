@@ -13,7 +13,17 @@ from simulator.config.schema import values_of
 
 Row = dict[str, Any]
 
-_RESULTS = ("status", "pareto", "cycles", "seconds", "utilisation", "macs_per_cycle", *FIGURES, "reason")
+_RESULTS = (
+    "status",
+    "pareto",
+    "retimed",
+    "cycles",
+    "seconds",
+    "utilisation",
+    "macs_per_cycle",
+    *FIGURES,
+    "reason",
+)
 _COSTS = ("seconds", "sram_bytes", "macs_per_cycle", "host_operators")
 # More of these is a cheaper design, where more of anything else is a dearer one.
 _SLOWNESSES = ("_latency", "_cycles", ".pause", ".command", ".kernel", ".job", ".block", ".pipeline", ".bus")
@@ -37,13 +47,13 @@ def row(point: Point, outcome: Outcome) -> Row:
             point.config, outcome.figures["macs"], {name: outcome.figures[name] for name in COUNTERS}
         )
         cells |= {"cycles": totals.cycles, "seconds": totals.seconds, "utilisation": totals.utilisation}
-        cells |= {"macs_per_cycle": point.config.npu.macs, **outcome.figures}
+        cells |= {"retimed": point.is_retimed, "macs_per_cycle": point.config.npu.macs, **outcome.figures}
     return cells
 
 
 def table(points: Sequence[Point], outcomes: Mapping[str, Outcome]) -> list[Row]:
     """Host operators count as a cost, as a design that leaves work to the host would otherwise seem fast."""
-    rows = [row(point, outcomes[point.digest]) | {"pareto": False} for point in points]
+    rows: list[Row] = [row(point, outcomes[point.digest]) | {"pareto": False} for point in points]
     rivals: dict[str, list[Row]] = defaultdict(list)
     for each in rows:
         if each["status"] == Status.OK:

@@ -26,7 +26,7 @@ def run(groups: Sequence[Sequence[Point]], workers: Workers) -> Iterator[tuple[P
     running: dict[Future[Any], Sequence[Point]] = {}
     try:
         while waiting or running:
-            room = workers.count() - len(running)
+            room = workers.capacity() - len(running)
             for _ in range(min(room, len(waiting))):
                 points, compiled = waiting.popleft()
                 running[_submit(workers, points[0], compiled)] = points

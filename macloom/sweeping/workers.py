@@ -17,7 +17,7 @@ from simulator.errors import Error
 
 class Workers(NamedTuple):
     submit: Callable[..., Future[Any]]  # as an Executor's
-    count: Callable[[], int]  # how many tasks can run at once, now
+    capacity: Callable[[], int]  # how many tasks can run at once, now
 
 
 @contextmanager

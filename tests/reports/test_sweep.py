@@ -58,12 +58,13 @@ def test_only_another_npu_is_compiled_again_and_each_row_is_what_the_api_gives(c
         figures = ("cycles", "seconds", "sram_bytes", "flash_bytes", "utilisation")
         assert ({name: getattr(profile, name) for name in figures} | profile.counters).items() <= row.items()
     assert [line[table()[0].index("cycles")] for line in table()[1:]] == [str(row["cycles"]) for row in rows]
+    assert [row["retimed"] for row in rows[:6:2]] == [True, False, True] and "--retune" in ran.err
     assert Path("sweep.html").exists()
 
 
 def test_retune_schedules_each_point_for_its_own_timing(cli, calls):
     rows = cli("sweep small.tflite --vary axi1.bytes_per_cycle=0.1,8 --retune -j 1 --json").json["rows"]
-    assert calls.count("compile") == 2
+    assert calls.count("compile") == 2 and not any(row["retimed"] for row in rows)
     config = macloom.load_config("u55-128", {"axi1.bytes_per_cycle": 0.1})
     assert rows[0]["cycles"] == macloom.Simulator("small.tflite", config).profile().cycles
 
