@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.oracles import need
+from tests.oracles import need, vela
 from tests.reports.browser import chromium
 from tests.reports.networks import HOSTILE
 
@@ -37,7 +37,7 @@ def numbers(texts):
 
 
 def test_the_profile_draws_its_timeline_arena_and_roofline(view, browser):
-    figures = view("profile small_npu.tflite")
+    figures = view("profile", vela("small.tflite"))  # whose layout stays as it is when our scheduler changes
     assert numbers(browser.texts(".tile b")[:1]) == [figures["cycles"]]
     assert len(browser.texts("#roofline circle")) == 3  # the pool has no MACs
     browser.choose("#roofline select", "axi1 (flash)")
@@ -48,14 +48,14 @@ def test_the_profile_draws_its_timeline_arena_and_roofline(view, browser):
             place = browser.place(canvas, 0.3, down)
             browser.mouse("mouseMoved", place)
             hints.update(browser.texts("#tip"))
-        assert any(hint in text and "#0 CONV_2D first" in text for text in hints)
+        assert any(hint in text and "#0 CONV_2D 3x3 to 24x24x32" in text for text in hints)
     place = browser.place("canvas", 0.3, 0.18)
     picture = need("PIL.Image").open(io.BytesIO(browser.screenshot())).convert("RGB")
     assert picture.getpixel((place["x"], place["y"])) == (0x2A, 0xA8, 0x89)  # the colour of "bound by MACs"
 
 
 def test_the_timeline_zooms_and_pans(view, browser):
-    figures = view("profile small_npu.tflite")
+    figures = view("profile", vela("small.tflite"))
 
     def span():
         return numbers(browser.texts("#span"))
@@ -92,7 +92,7 @@ def test_hostile_names_stay_text(view, browser):
     assert tuple(browser.texts("#layers td:nth-child(3)")) == HOSTILE
     assert browser.texts("h1") == [f"{name} on u55-128"]
     assert "Not timed" in browser.texts("#hosts")[0] and HOSTILE[0] in browser.texts("#hosts")[0]
-    browser.mouse("mouseMoved", browser.place("canvas", 0.3, 0.18))
+    browser.mouse("mouseMoved", browser.place("canvas", 0.09, 0.18))
     assert HOSTILE[0] in browser.texts("#tip")[0]
     assert browser.evaluate("[document.images.length, document.scripts.length, 'hacked' in window]") == [
         0,
