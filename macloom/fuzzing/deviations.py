@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from codegen.graph import Node
@@ -16,14 +17,19 @@ class Deviation(NamedTuple):
     applies: Test
     largest: float = math.inf  # the most by which a value may differ
     beside: Test | None = None  # if it takes a second layer, which shares a tensor with the first
+    symptom: str = ""  # words that the failure must hold
 
     @property
     def title(self) -> str:
         return f"{TITLES[self.tool]}: {self.name}"
 
 
-def _is(ops: str, dtypes: str = "int8 uint8 int16 int32 float32", also: Test = lambda node: True) -> Test:
-    return lambda node: node.op in ops.split() and node.output.dtype in dtypes.split() and also(node)
+def _is(ops: str, *tests: Test, dtypes: str = "") -> Test:
+    def applies(node: Node) -> bool:
+        is_meant = node.op in ops.split() and (not dtypes or node.output.dtype in dtypes.split())
+        return is_meant and all(test(node) for test in tests)
+
+    return applies
 
 
 def _has_narrow_bias(node: Node) -> bool:
@@ -32,6 +38,22 @@ def _has_narrow_bias(node: Node) -> bool:
 
 def _is_activated(node: Node) -> bool:
     return bool(node.attrs["fused_activation_function"] != "NONE")
+
+
+def _pads_batches(node: Node) -> bool:
+    return bool(node.input(2).value.any())
+
+
+def _has_rank_5(node: Node) -> bool:
+    return len(node.input(0).shape) > 4
+
+
+def _has_batches(node: Node) -> bool:
+    return node.input(0).shape[0] > 1
+
+
+def _keeps_size(node: Node) -> bool:
+    return bool(node.outputs) and node.output.size == node.input(0).size
 
 
 def _axes(node: Node) -> set[int]:
@@ -44,18 +66,16 @@ def _is_awkward_sum(node: Node) -> bool:
 
 
 def _is_not_over_pixels(node: Node) -> bool:
-    shape = node.input(0).shape
-    return len(shape) != 4 or shape[0] > 1 or _axes(node) != {1, 2}
+    return len(node.input(0).shape) != 4 or _has_batches(node) or _axes(node) != {1, 2}
 
 
 def _pads_beyond_pixels(node: Node) -> bool:
     amounts = node.input(1).value
-    return len(amounts) != 4 or amounts[[0, 3]].any()
+    return len(amounts) != 4 or bool(amounts[[0, 3]].any())
 
 
 def _is_in_groups(node: Node) -> bool:
-    channels = node.input(1).shape[3]
-    return channels != node.input(0).shape[3]
+    return node.input(1).shape[3] != node.input(0).shape[3]
 
 
 def _has_huge_dilated_kernel(node: Node) -> bool:
@@ -64,36 +84,42 @@ def _has_huge_dilated_kernel(node: Node) -> bool:
     return bool(height > 64 or height * width > 4096)
 
 
+_tflm = partial(Deviation, "tflm")
+
+
+_vela = partial(Deviation, "vela")
+
+
 _CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D"
+_RESHAPES = "RESHAPE SQUEEZE EXPAND_DIMS"
+_SLICES = "SLICE STRIDED_SLICE SPLIT SPLIT_V UNPACK"
+_RESIZES = "RESIZE_NEAREST_NEIGHBOR RESIZE_BILINEAR"
+
 DEVIATIONS = (
-    Deviation(
-        "tflm", "int16 TRANSPOSE_CONV with an int32 bias", _is("TRANSPOSE_CONV", "int16", _has_narrow_bias)
+    _tflm("int16 TRANSPOSE_CONV with an int32 bias", _is("TRANSPOSE_CONV", _has_narrow_bias, dtypes="int16")),
+    _tflm("int32 ADD with an activation", _is("ADD", _is_activated, dtypes="int32")),
+    _tflm("padding of SPACE_TO_BATCH_ND", _is("SPACE_TO_BATCH_ND", _pads_batches)),
+    _vela("multipliers in float32", _is("MUL LEAKY_RELU ABS RELU RELU_N1_TO_1 RELU_0_TO_1 PRELU"), 1),
+    _vela("rounding of SUM", _is("SUM"), 1),
+    _vela("uint8 FULLY_CONNECTED", _is("FULLY_CONNECTED", dtypes="uint8"), 1),
+    _vela("8-bit tables", _is("LOGISTIC TANH ELU", dtypes="int8 uint8"), 1),
+    _vela("int16 tables", _is("SOFTMAX LOG EXP", dtypes="int16"), 1),
+    _vela("int16 RSQRT", _is("RSQRT", dtypes="int16")),
+    _vela("int16 PRELU", _is("PRELU", dtypes="int16")),
+    _vela("uint8 TRANSPOSE", _is("TRANSPOSE", dtypes="uint8")),
+    _vela("axes of SUM", _is("SUM", _is_awkward_sum)),
+    _vela("axes of REDUCE_MAX and REDUCE_MIN", _is("REDUCE_MAX REDUCE_MIN", _is_not_over_pixels)),
+    _vela("MEAN of rank 5", _is("MEAN", _has_rank_5)),
+    _vela("axes of MIRROR_PAD", _is("MIRROR_PAD", _pads_beyond_pixels)),
+    _vela("convolution in groups", _is(_CONVOLUTIONS, _is_in_groups)),
+    _vela("dilated kernel over the limit", _is(_CONVOLUTIONS, _has_huge_dilated_kernel)),
+    _vela(
+        "slice before a batched window",
+        _is(_SLICES),
+        beside=_is(f"{_CONVOLUTIONS} MAX_POOL_2D AVERAGE_POOL_2D", _has_batches),
     ),
-    Deviation("tflm", "int32 ADD with an activation", _is("ADD", "int32", _is_activated)),
-    Deviation(
-        "tflm",
-        "padding of SPACE_TO_BATCH_ND",
-        _is("SPACE_TO_BATCH_ND", also=lambda n: n.input(2).value.any()),
-    ),
-    Deviation("vela", "int16 multipliers", _is("MUL LEAKY_RELU ABS", "int16"), 1),
-    Deviation("vela", "rounding of SUM", _is("SUM"), 1),
-    Deviation("vela", "uint8 FULLY_CONNECTED", _is("FULLY_CONNECTED", "uint8"), 1),
-    Deviation("vela", "int16 PRELU", _is("PRELU", "int16")),
-    Deviation("vela", "uint8 TRANSPOSE", _is("TRANSPOSE", "uint8")),
-    Deviation("vela", "8-bit tables", _is("LOGISTIC TANH ELU", "int8 uint8"), 1),
-    Deviation("vela", "int16 tables", _is("SOFTMAX LOG EXP RSQRT", "int16"), 1),
-    Deviation("vela", "axes of SUM", _is("SUM", also=_is_awkward_sum)),
-    Deviation(
-        "vela", "axes of REDUCE_MAX and REDUCE_MIN", _is("REDUCE_MAX REDUCE_MIN", also=_is_not_over_pixels)
-    ),
-    Deviation("vela", "MEAN of rank 5", _is("MEAN", also=lambda node: len(node.input(0).shape) > 4)),
-    Deviation("vela", "axes of MIRROR_PAD", _is("MIRROR_PAD", also=_pads_beyond_pixels)),
-    Deviation(
-        "vela",
-        "activation of a split convolution",
-        _is(_CONVOLUTIONS, also=lambda n: _is_in_groups(n) and _is_activated(n)),
-    ),
-    Deviation("vela", "dilated kernel over the limit", _is(_CONVOLUTIONS, also=_has_huge_dilated_kernel)),
+    _vela("reshape after a resize by one", _is(_RESHAPES), beside=_is(_RESIZES, _keeps_size)),
+    _vela("reshape beside a host operator", _is(_RESHAPES), beside=bool, symptom="cannot be run"),
 )
 
 

@@ -46,7 +46,7 @@ def _deviation(node: Node, trace: Trace, case: Case) -> Deviation | None:
             [[node, other] for other in neighbours if known.beside(other)] if known.beside else [[node]]
         ):
             fault = _fault(trace.only(part), case, Outcome())
-            if fault and fault.largest <= known.largest:
+            if fault and fault.largest <= known.largest and known.symptom in str(fault.failure):
                 return known
     return None
 
