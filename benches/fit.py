@@ -18,11 +18,10 @@ _CYCLES = (0, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96)
 # The values to try, and the one to start from. They are coarse, as 48 measurements support nothing finer.
 FITTED = {
     "npu.throughput.input_words_per_cycle": ((0.5, 1, 2, 4), 2),
-    "npu.buffers.commands": (_BEATS, 32),
-    "npu.buffers.input": (_BEATS, 128),
-    "npu.buffers.weights": (_BEATS, 128),
-    "npu.buffers.scales": (_BEATS, 32),
-    "npu.buffers.dma": (_BEATS, 128),
+    "npu.buffers.command_beats": (_BEATS, 32),
+    "npu.buffers.input_beats": (_BEATS, 128),
+    "npu.buffers.weight_beats": (_BEATS, 128),
+    "npu.buffers.dma_beats": (_BEATS, 128),
     "npu.delays.command": ((1, 2, 4), 1),
     "npu.delays.kernel": (_CYCLES, 16),
     "npu.delays.job": (_CYCLES, 4),

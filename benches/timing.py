@@ -105,59 +105,55 @@ def estimate_errors(row):
             yield 100 * (2 * timing.estimate(op, row.config) / added - 1)
 
 
+def silicon():
+    """For each stream: its name, our cycles and those measured."""
+    for name, weights, cycles in _SILICON:
+        config = load_config("renesas-ra8p1", {"placement.constants": "axi0"} if weights == "SRAM" else None)
+        content = oracles.shared(f"timing/models/{name}.u55-256.cmdstream.bin").read_bytes()
+        ops = decode(payload.parse(content).words, config.npu)
+        yield f"{name}, weights in {weights}", timing.run(ops, config).cycles, cycles
+
+
+def seconds_beside_tflm(row, rounds=5):
+    """The least CPU time to decode and time MobileNet V2, and for one inference of it in TFLM."""
+    source = oracles.Tflm(oracles.shared("timing/models/mobilenet_v2_1.0_224_INT8.tflite"))
+    (part,) = sections(oracles.shared(f"timing/{row.file}"))
+    words, image, times = part.words, np.zeros((1, 224, 224, 3), np.int8), []
+    for _ in range(rounds):
+        start = time.process_time()
+        timing.run(decode(words, row.config.npu), row.config)
+        middle = time.process_time()
+        source.run(image)
+        times.append((middle - start, time.process_time() - middle))
+    return np.min(times, axis=0)
+
+
 def _print_errors():
     print(f"{'error in percent':44}{'cycles':>11}{'macloom':>9}{'left out':>9}{'Vela':>9}{'beats':>9}")
     for row, *errors, beats in scores():
         cells = "".join(f"{error:+9.1f}" for error in errors) + ("" if beats is None else f"{beats:9.2f}")
         print(f"{row.name:44}{row.cycles:11,}{cells}")
-    print(f"\nMedian / worst:\n\n{summary_table()}\n")
-    for name, weights, cycles in _SILICON:
-        config = load_config("renesas-ra8p1", {"placement.constants": "axi0"} if weights == "SRAM" else None)
-        words = payload.parse(
-            oracles.shared(f"timing/models/{name}.u55-256.cmdstream.bin").read_bytes()
-        ).words
-        ours = timing.run(decode(words, config.npu), config).cycles
-        print(
-            f"RA8P1, {name}, weights in {weights}: {ours:,} cycles, {ours / cycles - 1:+.0%} from {cycles:,}"
-        )
+    print(f"\nMedian / worst:\n\n{summary_table()}\n\nOn an RA8P1, driver included:")
+    for name, ours, theirs in silicon():
+        print(f"  {name:36}{theirs:8,} measured,{ours:8,} modelled: {ours / theirs - 1:+.0%}")
 
 
 def _print_speed():
-    source = oracles.Tflm(oracles.shared("timing/models/mobilenet_v2_1.0_224_INT8.tflite"))
-    image = np.zeros((1, 224, 224, 3), np.int8)
-    print(
-        "\nTiming MobileNet V2 from its command words, over one inference in TFLM (least CPU time of five):"
-    )
+    print("\nTiming MobileNet V2, over one inference of it in TFLM:")
     for row in measurements():
-        if row.series == "stock" and "mobilenet_v2" in row.file:
-            (part,) = sections(oracles.shared(f"timing/{row.file}"))
-            words, ours, theirs = part.words, [], []
-            for _ in range(5):
-                start = time.process_time()
-                timing.run(decode(words, row.config.npu), row.config)
-                middle = time.process_time()
-                source.run(image)
-                ours.append(middle - start)
-                theirs.append(time.process_time() - middle)
-            print(
-                f"  {row.config.name:8} {min(ours):.3f} s / {min(theirs):.3f} s = {min(ours) / min(theirs):.2f}"
-            )
+        if row.series == "stock" and row.network == "mobilenet-v2":
+            ours, theirs = seconds_beside_tflm(row)
+            print(f"  {row.config.name:8} {ours:.3f} s / {theirs:.3f} s = {ours / theirs:.2f}")
 
 
 def _print_consistency():
-    errors = np.abs(
-        [error for row in measurements() if row.series == "stock" for error in estimate_errors(row)]
-    )
+    stock = [row for row in measurements() if row.series == "stock"]
+    errors = np.abs([error for row in stock for error in estimate_errors(row)])
     half, most = np.percentile(errors, [50, 95])
-    print(f"\nestimate against run, {len(errors)} kernels: median {half:.1f}%, 95th percentile {most:.1f}%")
-    files = [
-        *map(oracles.shared, shipped_files()),
-        *{oracles.shared(f"timing/{r.file}") for r in measurements()},
-    ]
-    (added, change), file = max(((worst_slowdown(file), file) for file in files), key=lambda each: each[0][0])
-    print(
-        f"the most that a better memory adds in {len(files)} files: {added:.2f}% ({file.name}, {change})"
-    )
+    print(f"\nThe estimate against a run, {len(errors)} kernels: median {half:.1f}%, 95% within {most:.1f}%")
+    files = [*shipped_files(), *(f"timing/{row.file}" for row in stock)]
+    added = max(worst_slowdown(oracles.shared(file))[0] for file in files)
+    print(f"The most that a doubled bandwidth or a halved latency adds, {len(files)} files: {added:.2f}%")
 
 
 def main():

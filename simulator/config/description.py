@@ -102,21 +102,21 @@ class Throughput:
 
 @dataclass(frozen=True)
 class Buffers:
-    """How many beats each channel can read ahead of the unit that it feeds."""
+    """How far each channel can read ahead of the unit that it feeds."""
 
-    commands: _Buffer = 16
-    input: _Buffer = 128
-    weights: _Buffer = 128
-    scales: _Buffer = 16
-    dma: _Buffer = 128
+    command_beats: _Buffer = 16
+    input_beats: _Buffer = 128
+    weight_beats: _Buffer = 128
+    dma_beats: _Buffer = 128
+    scale_bytes: Annotated[int, Bytes(1, 16 * MOST_PENDING)] = 256  # Vela charges a latency for so many
 
 
 @dataclass(frozen=True)
 class Delays:
     """Cycles that pass besides those of the work itself."""
 
-    command: _Delay = 1
-    kernel: _Delay = 20
+    command: _Delay = 2
+    kernel: _Delay = 32
     job: _Delay = 12
     block: _Delay = 8
     pipeline: _Delay = 24

@@ -1,5 +1,6 @@
 """A Config -> a document that loads back to the same Config."""
 
+import re
 from typing import Any
 
 import yaml
@@ -9,6 +10,7 @@ from simulator.config.description import Config
 from simulator.config.schema import KEYS, values_of
 
 FORMAT_VERSION = 1
+_FOLLOWING = re.compile(r"granules|dmas_in_flight|npu\.max_|beat_bytes|burst_bytes")
 
 
 def to_dict(config: Config) -> dict[str, Any]:
@@ -26,10 +28,8 @@ def stated_values(config: Config) -> dict[str, Any]:
     """The values that do not follow from others, so that the rest can follow an override."""
     values = values_of(config)
     derived = derived_values(values)
-    following = ("npu.granules.", "npu.dmas_in_flight", "npu.max_", "axi0.beat_bytes", "axi1.beat_bytes")
-    following += ("axi0.burst_bytes", "axi1.burst_bytes")
     stated = {
-        key: value for key, value in values.items() if not key.startswith(following) or value != derived[key]
+        key: value for key, value in values.items() if not _FOLLOWING.search(key) or value != derived[key]
     }
     return stated if config.npu else stated | {"npu": None}
 

@@ -20,7 +20,7 @@ class _Reader(yaml.BaseLoader):
         self.depth = self.aliases = self.merges = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.aliases += self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        self.aliases += self.check_event(yaml.AliasEvent)
         self.depth += 1
         limits.YAML_ALIASES.check(self.aliases, str(self.path))
         limits.NESTING.check(self.depth, str(self.path))

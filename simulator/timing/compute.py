@@ -74,7 +74,8 @@ def run_output_unit(state: Record, machine: Record, ops: Table, logs: Table) -> 
 def _begin_block(state: Record, machine: Record, op: Record, block: Record) -> None:
     writer, scales, box = state.writer, state.channels[SCALES], block.box
     pixels, depth = (box.bottom - box.top) * (box.right - box.left), box.back - box.front
-    stored = (depth + BRICK_DEPTH - 1) & -BRICK_DEPTH if op.ofm.bricks else depth
+    bricks = (box.back - 1) // BRICK_DEPTH - box.front // BRICK_DEPTH + 1
+    stored = bricks * BRICK_DEPTH if op.ofm.bricks else depth
     writer.is_busy, writer.scales_start = True, scales.used
     writer.cycles = op.output_cycles * pixels * layers(machine, depth)
     writer.bytes_done, writer.bytes_total = 0.0, pixels * stored * op.ofm.element

@@ -40,10 +40,13 @@ def jobs_of(mode: Mode, window: Window, depth: int, element: int, part_kernel: b
         taps = _parts(height, window.dilation_y) * _parts(width, window.dilation_x)
         counts.append(deep * down * across)
         steps.append(_steps(mode, taps, channels, element, part_kernel))
+    deep, down, across = (sum(count for count, _ in pieces) for pieces in (slices, rows, columns))
     return Jobs(
         slice_depth,
-        *(pieces[0][0] + 1 for pieces in (slices, rows, columns)),
-        mode.reads_all_channels and slices[0][0] < INPUT_BUFFERS and rows[0][0] == columns[0][0] == 0,
+        deep,
+        down,
+        across,
+        mode.reads_all_channels and deep <= INPUT_BUFFERS and down == across == 1,
         sum(count * each for count, each in zip(counts, steps, strict=True)),
         tuple(steps),
     )

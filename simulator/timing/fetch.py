@@ -1,7 +1,5 @@
 """The input unit: it divides kernels into jobs, reads each job's input, and loads it into a buffer."""
 
-import numpy as np
-
 from simulator.jit import kernel
 from simulator.timing import bursts
 from simulator.timing.blocks import layers, mac_cycles, parts
@@ -10,7 +8,7 @@ from simulator.timing.costs import INPUT_BUFFERS, SUB_KERNEL
 from simulator.timing.state import FETCH, RECENT, note
 from simulator.timing.tables import ACROSS_CHANNELS, ELEMENTWISE, INPUT, Record, Table
 
-_ANY_DEPTH = np.int64(1 << 20)  # input is read in runs as deep as its box
+_ANY_DEPTH = 1 << 20  # input is read in runs as deep as its box
 _BLOCKED = -1.0
 
 

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator import limits
 from simulator.config.description import Config
@@ -67,7 +68,7 @@ def _command_ends(ops: Sequence[NpuOp]) -> list[int]:
     return list(accumulate(_TYPICAL_WORDS.get(type(op), 1) for op in ops))
 
 
-def _shares(table: Table, ends: np.ndarray) -> np.ndarray:
+def _shares(table: Table, ends: NDArray[np.int64]) -> NDArray[np.int64]:
     """How far each operation moves the end of the stream on."""
     is_kernel = table["kind"] < DMA
     no_kernel_follows = np.cumsum(is_kernel) == is_kernel.sum()

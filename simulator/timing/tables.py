@@ -27,7 +27,7 @@ from simulator.isa.shram import OUTPUT_BANKS
 from simulator.timing import costs
 
 Record = Any  # one element of a table; numba passes it by reference
-Table = NDArray[np.void]
+Table = NDArray[Any]  # of records
 
 # These are numpy's integers, as numba would compile a function afresh for each of Python's that it is given.
 ACROSS_CHANNELS, BY_CHANNEL, ELEMENTWISE, DMA, DMA_WAIT, KERNEL_WAIT = np.arange(6)
@@ -183,13 +183,13 @@ def tables_for(config: Config) -> Tables:
 def _machine(npu: Npu, config: Config) -> Table:
     buffers, beat = npu.buffers, max(config.axi0.beat_bytes, config.axi1.beat_bytes)
     capacities = {
-        COMMANDS: buffers.commands * beat,
-        INPUT: buffers.input * beat,
-        WEIGHTS: buffers.weights * beat * npu.cores,
-        SCALES: buffers.scales * beat * npu.cores,
+        COMMANDS: buffers.command_beats * beat,
+        INPUT: buffers.input_beats * beat,
+        WEIGHTS: buffers.weight_beats * beat * npu.cores,
+        SCALES: buffers.scale_bytes * npu.cores,
         OUTPUT: OUTPUT_BANKS * BANK_BYTES * npu.cores,
-        DMA_READ: buffers.dma * beat,
-        DMA_WRITE: buffers.dma * beat,
+        DMA_READ: buffers.dma_beats * beat,
+        DMA_WRITE: buffers.dma_beats * beat,
     }
     row = (
         npu.micro_block.depth * npu.cores,

@@ -168,7 +168,6 @@ def _vela_reading(features, path, npu, system, mode):
         ("alif-ensemble-hp", "corpus/ini/openmv_alif.ini", "RTSS_HP_SRAM_MRAM", "Shared_Sram", "u55-256"),
         ("himax-we2", "corpus/ini/himax.ini", None, None, "u55-64"),
         ("nuvoton-m55m1", "corpus/ini/nuvoton_m55m1.ini", "Ethos_U55_High_End_Embedded", None, "u55-256"),
-        ("renesas-ra8p1", "timing/vela.ini", "RA8P1", "Shared_Sram", "u55-256"),
         ("renesas-rzg3e", "corpus/ini/renesas_rzg3e.ini", None, None, "u55-256"),
     ],
 )

@@ -55,7 +55,7 @@ def big_conv(source=0, target=MIB, **changes):
     ],
 )
 def test_a_long_dma_runs_at_the_rate_of_its_tightest_limit(changes, bytes_per_cycle):
-    config, op = ideal(npu__buffers__dma=128, **changes), copy(0, 0, MIB)
+    config, op = ideal(npu__buffers__dma_beats=128, **changes), copy(0, 0, MIB)
     assert cycles([op], config) == pytest.approx(MIB / bytes_per_cycle, rel=0.002)
     assert timing.estimate(op, config) == pytest.approx(MIB / bytes_per_cycle, rel=0.01)
 

@@ -1,5 +1,6 @@
 """What must hold on any stream and any description."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -15,11 +16,13 @@ from simulator import timing
 from simulator.config import load_config
 from simulator.config.description import Shape
 from simulator.config.schema import values_of
+from simulator.errors import Error
 from simulator.isa import payload
 from simulator.isa.decoder import decode
-from simulator.isa.ops import Dma, Kernel
+from simulator.isa.ops import Dma, Kernel, Layout
 from tests import oracles
-from tests.isa.shipped import shipped_files
+from tests.isa.shipped import sections, shipped_files
+from tests.isa.sketches import conv, dense
 
 PORT_VALUES = {
     "bytes_per_cycle": (0.02, 0.159, 0.161, 0.5, 1, 1.3, 3.75, 8, 40, None),
@@ -31,7 +34,7 @@ PORT_VALUES = {
     "burst_bytes": (32, 64, 128, 256),
 }
 NPU_VALUES = {
-    "max_": (1, 4, 32, 1024),
+    "npu.max_": (1, 4, 32, 1024),
     "buffers.": (1, 8, 16, 128, 1024),
     "delays.": (300, 24, 2, 0.5, 0),
     "per_cycle": (0.25, 1, 2, 8, 64),
@@ -55,6 +58,11 @@ def varied(draw, configs):
 def real_operations():
     rows = [row for row in measurements() if row.series == "stock"]
     return [(op, row.config) for row in rows for op in operations(row.file) if isinstance(op, Kernel | Dma)]
+
+
+@cache
+def small_stream():
+    return sections(oracles.shared("corpus/vela/kws_ds_cnn_s_u55_128_vela.tflite"))[0].words
 
 
 def assert_physical(ops, config):
@@ -105,6 +113,22 @@ def test_an_estimate_never_rises_when_a_resource_improves(stream):
 def test_nor_does_that_of_a_real_operation(data):
     op, config = real_operations()[data.draw(st.integers(0, len(real_operations()) - 1))]
     assert_estimate_never_rises(op, data.draw(varied(st.just(config))))
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_stream_is_timed_or_refused(data):
+    config, words = load_config(), small_stream().copy()
+    for _ in range(data.draw(st.integers(1, 4))):
+        words[data.draw(st.integers(0, len(words) - 1))] ^= 1 << data.draw(st.integers(16, 22))
+    with suppress(Error):
+        assert_physical(decode(words, config.npu), config)
+
+
+def test_a_block_may_end_inside_a_brick():
+    maps = (dense(address, (4, 4, 64), layout=Layout.NHCWB16) for address in (0, 4096))
+    run = timing.run([conv(*maps, block=(4, 4, 24))], load_config())
+    assert run.beats.axi0_write == 4 * 4 * (2 + 2 + 1) * 16 // 8
 
 
 def test_estimates_of_many_blocks_are_those_of_each():
