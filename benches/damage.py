@@ -16,7 +16,6 @@ import sys
 import tempfile
 import traceback
 import warnings
-import zipfile
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -25,17 +24,13 @@ from typing import NamedTuple
 import numpy as np
 
 import macloom
+from benches.damage_methods import damage
 from benches.damage_samples import FORMATS, Sample
 from macloom import cli, tensors
 
 MEMORY_BYTES = 4 << 30
-CPU_SECONDS = 30  # which includes compiling any kernel that is not cached yet
+CPU_SECONDS = 20  # which includes compiling any kernel that is not cached yet
 ROOT = Path(__file__).parents[1]
-
-ABSURD_WORDS = (0, 1, 2, 3, 17, 255, 4096, 0xFFFF, 1 << 20, 1 << 28, 0x7FFF_FFFF, 1 << 31, 0xFFFF_FFFF)
-ABSURD_FLOATS = (0x7F80_0000, 0x7FC0_0000, 0x7F7F_FFFF, 0xBF80_0000)  # inf, NaN, the largest, -1
-ABSURD_NUMBERS = ("0", "1", "3", "-1", "65536", "2147483648", "1e999", "nan", "0.5", "", "9" * 20, "9" * 5000)
-NUMBER = re.compile(rb"(?<![0-9A-F%])\d{1,12}(?![0-9A-F])")
 
 
 class Case(NamedTuple):
@@ -48,66 +43,6 @@ class Outcome(NamedTuple):
     result: str  # "ran", "found", "refused" or "fault"
     cause: str = ""  # the same for faults of one kind
     detail: str = ""
-
-
-def is_text(content):
-    return b"\0" not in content
-
-
-def structural_position(content, random):
-    """Mostly not among weights. Binary structure is rich in zeros, and structure in text in spaces."""
-    for _ in range(20):
-        position = random.randrange(len(content))
-        if (b" " if is_text(content) else b"\0\0") in content[max(position - 6, 0) : position + 6]:
-            break
-    return position
-
-
-def truncate(content, random):
-    return content[: random.randrange(len(content))]
-
-
-def flip_bits(content, random):
-    damaged = bytearray(content)
-    for _ in range(random.choice((1, 1, 1, 2, 4))):
-        damaged[structural_position(content, random)] ^= 1 << random.randrange(8)
-    return bytes(damaged)
-
-
-def absurd_count(content, random):
-    has_text = is_text(content) or (content.startswith(b"\x93NUMPY") and random.random() < 0.5)
-    if has_text and (numbers := list(NUMBER.finditer(content))):
-        number = random.choice(numbers)
-        return content[: number.start()] + random.choice(ABSURD_NUMBERS).encode() + content[number.end() :]
-    size = random.choice((4, 4, 4, 2, 1))
-    position = structural_position(content, random) // size * size
-    word = random.choice(ABSURD_WORDS + ABSURD_FLOATS).to_bytes(4, "little")[:size]
-    return content[:position] + word + content[position + size :]
-
-
-def misplace(content, random):
-    """Drop, repeat or replace a piece: a word of text, or four bytes."""
-    pieces = re.findall(rb"\w+|\W" if is_text(content) else rb"(?s).{1,4}", content)
-    at = random.randrange(len(pieces))
-    others = [[], [pieces[at]] * random.choice((2, 3000))] if is_text(content) else []
-    pieces[at : at + 1] = random.choice([[random.choice(pieces)], *others])
-    return b"".join(pieces)
-
-
-def damage(content, random):
-    if content.startswith(b"PK") and random.random() < 0.7:  # a checksum would catch it at once
-        return damage_member(content, random)
-    (method,) = random.choices((truncate, flip_bits, absurd_count, misplace), (1, 4, 5, 2))
-    return method(content, random)
-
-
-def damage_member(content, random):
-    result = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w") as new:
-        victim = random.choice(old.namelist())
-        for name in old.namelist():
-            new.writestr(name, damage(old.read(name), random) if name == victim else old.read(name))
-    return result.getvalue()
 
 
 def make_case(name: str, sample: Sample, random: Random) -> Case:
@@ -144,6 +79,13 @@ class OutOfTime(BaseException):
     """Not an Exception, so that nothing mistakes it for bad input."""
 
 
+def fault(error):
+    ours = [each for each in traceback.extract_tb(error.__traceback__) if str(ROOT) in each.filename]
+    last = ours[-2] if isinstance(error, OutOfTime) else ours[-1]
+    place = f"{Path(last.filename).relative_to(ROOT)}:{last.lineno}"
+    return Outcome("fault", f"{type(error).__name__} at {place}", "".join(traceback.format_exception(error)))
+
+
 def attempt(case):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         save(case, folder)
@@ -152,12 +94,11 @@ def attempt(case):
             with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
                 status = execute(case.command)
         except macloom.Error as error:
+            if isinstance(error.__cause__, MemoryError):
+                return fault(error.__cause__)
             status = error.exit_status
         except (Exception, OutOfTime) as error:
-            ours = [each for each in traceback.extract_tb(error.__traceback__) if str(ROOT) in each.filename]
-            last = ours[-2] if isinstance(error, OutOfTime) else ours[-1]
-            place = f"{Path(last.filename).relative_to(ROOT)}:{last.lineno}"
-            return Outcome("fault", f"{type(error).__name__} at {place}", traceback.format_exc())
+            return fault(error)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
     return Outcome(("ran", "found", "refused")[status])

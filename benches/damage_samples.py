@@ -20,7 +20,7 @@ from tests.frontends import tosa_tools
 
 # FILE is the damaged file. The "reference" command stands for macloom.Reference, which has no command line.
 FLOAT = ("inspect FILE --graph", "reference FILE", "compile FILE -o out.tflite")
-SOURCE = (*FLOAT, "verify FILE --runs 1 --check")
+SOURCE = (*FLOAT, *["verify FILE --runs 1 --check"] * 3)
 COMPILED = ("run FILE", "run FILE --check", "inspect FILE --commands", "profile FILE")
 DESCRIPTION = ("config FILE", "verify model.tflite --runs 1 -c FILE")
 
