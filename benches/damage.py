@@ -22,6 +22,7 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
+from rich.progress import track
 
 import macloom
 from benches.damage_methods import damage
@@ -30,6 +31,7 @@ from macloom import cli, tensors
 
 MEMORY_BYTES = 4 << 30
 CPU_SECONDS = 20  # which includes compiling any kernel that is not cached yet
+RESULTS = ("ran", "found", "refused", "fault")  # the first three by exit status
 ROOT = Path(__file__).parents[1]
 
 
@@ -40,7 +42,7 @@ class Case(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    result: str  # "ran", "found", "refused" or "fault"
+    result: str
     cause: str = ""  # the same for faults of one kind
     detail: str = ""
 
@@ -101,7 +103,7 @@ def attempt(case):
             return fault(error)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    return Outcome(("ran", "found", "refused")[status])
+    return Outcome(RESULTS[status])
 
 
 def serve(connection):
@@ -152,7 +154,8 @@ def main():
     parser.add_argument("--keep", type=Path, default=Path("build/damage"), help="where faults are saved")
     options = parser.parse_args()
     counts, causes = Counter(), Counter()
-    for case, outcome in outcomes(cases(options.cases, options.seed, options.formats)):
+    results = outcomes(cases(options.cases, options.seed, options.formats))
+    for case, outcome in track(results, "Damaging", options.cases):
         counts[case.format, outcome.result] += 1
         causes[outcome.cause] += 1
         if outcome.cause and causes[outcome.cause] == 1:
@@ -161,10 +164,9 @@ def main():
             save(case, folder)
             (folder / "fault.txt").write_text(f"{case.command}\n{outcome.detail}")
             print(f"{outcome.cause}: see {folder}", flush=True)
-    results = ("ran", "found", "refused", "fault")
-    print(f"{'':10}", *(f"{result:>8}" for result in results))
+    print(f"{'':10}", *(f"{result:>8}" for result in RESULTS))
     for name in options.formats:
-        print(f"{name:10}", *(f"{counts[name, result]:8}" for result in results))
+        print(f"{name:10}", *(f"{counts[name, result]:8}" for result in RESULTS))
     faults = sum(counts[name, "fault"] for name in options.formats)
     print(f"{faults} faults in {counts.total():,} damaged files")
     return bool(faults)

@@ -13,6 +13,7 @@ from codegen.graph.primitive_rules import feature_maps, problem
 from codegen.graph.primitives import COMPUTING, WEIGHTED, Arithmetic, Index, arithmetic, row_major
 from codegen.graph.strided import Place, dense, select
 from codegen.reference.primitives import strided
+from simulator import limits
 from simulator.config.description import Features
 
 Shape = tuple[int, ...]
@@ -183,6 +184,7 @@ class Builder:
         if sentence := problem(node) or missing_feature(node, self.features):
             raise Unsupported(sentence)
         self.nodes.append(node)
+        limits.PIECES.check(len(self.nodes), f"decomposing {self._source}")
 
 
 def missing_feature(node: Node, features: Features) -> str | None:

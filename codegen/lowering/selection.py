@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from codegen.graph import Function, Node, Tensor
 from codegen.lowering.builder import Builder, Graph, Unsupported
 from codegen.lowering.pointwise import POINTWISE, tabulate
@@ -43,7 +45,9 @@ def _lower(node: Node, graph: Graph, npu: Npu) -> Choice:
         b = Builder(node, npu.features, graph)
         try:
             way.check(node)
-            if (result := way.lower(b, node)) is None:
+            with np.errstate(all="ignore"):  # as in the reference, which lowerings call
+                result = way.lower(b, node)
+            if result is None:
                 continue
             for target, value in zip(
                 node.outputs, [result] if isinstance(result, Tensor) else result, strict=True
@@ -53,7 +57,7 @@ def _lower(node: Node, graph: Graph, npu: Npu) -> Choice:
                 raise Unsupported(TOO_SMALL)
         except Unsupported as refusal:
             reasons.append(str(refusal))
-        except (ArithmeticError, LookupError, ValueError) as problem:  # as the reference reports them
+        except (ArithmeticError, LookupError, TypeError, ValueError) as problem:  # as the reference does
             reasons.append(f"The operands and options must suit the operator; here: {problem}.")
         else:
             return Choice(node, _with_layers(node, b))

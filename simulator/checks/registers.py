@@ -127,6 +127,7 @@ def _buffers(op: Kernel, npu: Npu) -> Iterator[Breach]:
     inputs, others = shram.bank_counts(op, npu, *op.block)
     given, limit = op.banks, shram.limit(op, npu)
     has_second = isinstance(op.ifm2, FeatureMap)
+    is_single = isinstance(op.ifm2, FeatureMap) and op.ifm2.shape.size == 1
     buffers = [("IFM", inputs, shram.OUTPUT_BANKS, given.ifm2_start if has_second else given.ifm_end)]
     if has_second:
         buffers.append(("IFM2", others, given.ifm2_start, given.ifm_end))
@@ -139,7 +140,10 @@ def _buffers(op: Kernel, npu: Npu) -> Iterator[Breach]:
             problem = (
                 f"needs {banks} SHRAM banks for the {role} of a {block} block, and has banks {start} to {end}"
             )
-            yield Breach(Kind.BLOCK_TOO_LARGE, problem, fix)
+            if role == "IFM2" and is_single:  # Vela gives it none, like a scalar
+                yield _undocumented(problem, fix)
+            else:
+                yield Breach(Kind.BLOCK_TOO_LARGE, problem, fix)
     end = limit if op.mode.is_elementwise else min(given.accumulator_start, limit)
     if given.ifm_end > end:
         yield Breach(Kind.BLOCK_TOO_LARGE, f"has IFM_IB_END {given.ifm_end}, past bank {end}", fix)

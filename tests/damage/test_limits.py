@@ -41,6 +41,12 @@ def relu(shape):
     return tflite.write(Module([Function("main", [x], [y], [Node("RELU", [x], [y])])]))
 
 
+def pooled_batch(images):
+    graph = macloom.GraphBuilder()
+    graph.output(graph.average_pool_2d(graph.input((images, 2, 5, 8), scale=1.0, zero_point=0), (1, 2)))
+    return graph.to_bytes()
+
+
 def stream(*ops):
     return payload.build(encode(ops, U55), U55)
 
@@ -71,12 +77,13 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     ("limit", "command", "make"),
     [
         (limits.TENSOR_BYTES, "inspect", lambda: relu((1 << 30, 1 << 30))),
-        (limits.TENSOR_BYTES, "run", lambda: stream(copy(0, 1 << 31))),
+        (limits.TENSOR_BYTES, "run --region 1=absurd.yaml", lambda: stream(copy(0, 1 << 31))),
         (limits.RANK, "inspect", lambda: relu((1,) * 17)),
         (limits.NESTING, "inspect", lambda: b"module attributes {a = " + b"[" * 100_000),
         (limits.NESTING, "inspect", lambda: b"module {" * 100_000),
         (limits.NESTING, "config", lambda: b"npu: " + b"[" * 1000),
-        (limits.WORK, "run", endless_pool),
+        (limits.PIECES, "compile", lambda: pooled_batch(30_000)),
+        (limits.WORK, "run --region 1=absurd.yaml", endless_pool),
         (limits.TIMED_STEPS, "profile", endless_pool),
         (limits.DESCRIPTION_BYTES, "config", lambda: b"#" * 300_000),
         (limits.YAML_ALIASES, "config", alias_bomb),
@@ -85,7 +92,8 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 )
 def test_absurd_input_is_refused_at_the_default(limit, command, make, capsys):
     Path("absurd.yaml").write_bytes(make())
-    assert cli.execute([command, "absurd.yaml"]) == 2
+    name, *options = command.split()
+    assert cli.execute([name, "absurd.yaml", *options]) == 2
     assert limit.variable in capsys.readouterr().err
 
 
@@ -117,7 +125,7 @@ def test_an_endless_loop_is_stopped(monkeypatch):
         (limits.TENSOR_BYTES, "inspect model.tflite"),
         (limits.RANK, "inspect model.tflite"),
         (limits.OPERATORS, "inspect model.tflite"),
-        (limits.OPERATORS, "run stream.bin"),
+        (limits.OPERATORS, "run stream.bin --region 1=stream.bin"),
         (limits.WORK, "run model.tflite"),
         (limits.PREPARED_BYTES, "run model.tflite"),
         (limits.CHECKED_BYTES, "run model.tflite --check"),
