@@ -7,7 +7,7 @@ from macloom import Reference
 from tests.frontends.checks import assert_equal, prepared
 from tests.frontends.tosa_tools import INTEGER_OPERATORS, generate, generated_case, reference_model
 
-ON_THE_HOST = {"bitwise_and", "bitwise_or", "bitwise_xor", "cond_if", "while_loop"}
+ON_THE_HOST = {"cond_if", "while_loop"}
 ON_THE_HOST |= {"gather", "scatter", "intdiv"}  # with computed indices and divisors
 
 

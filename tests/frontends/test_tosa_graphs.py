@@ -1,6 +1,5 @@
 """Seeded graphs that mix the idioms, so that patterns overlap, share tensors and meet transposes."""
 
-import numpy as np
 import pytest
 
 from codegen.reference import Interpreter

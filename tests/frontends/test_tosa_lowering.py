@@ -97,7 +97,7 @@ def test_a_table_and_its_product_with_the_input_join_the_convolution():
     check(g.text(g.rescale(product, "i8", 0.004)), ["conv"])
 
 
-@pytest.mark.parametrize(("scale", "count"), [(2**-7, 1), (2**-9, 6), (0.003, 7)])
+@pytest.mark.parametrize(("scale", "count"), [(2**-7, 1), (2**-9, 7), (0.003, 8)])
 def test_an_int16_table(scale, count):
     g = Graph()
     samples = g.constant(g.random.integers(-16000, 16000, 513), "i16")
@@ -105,6 +105,14 @@ def test_an_int16_table(scale, count):
     text = g.text(g.rescale(looked_up, "i16", scale))
     assert len(operations(text)) == count
     run_exactly(text, ALL_INT16)
+
+
+def test_an_int16_table_may_have_a_step_too_steep_for_the_hardware():
+    g, samples = Graph(), np.where(np.arange(513) < 256, -32768, 32767)
+    looked_up = g.op("table", g.input(ALL_INT16.shape, "i16"), g.constant(samples, "i16"), type="i32")
+    text = g.text(g.rescale(looked_up, "i16", 2**-7))
+    assert not run_exactly(text, np.where(ALL_INT16 >> 7 == -1, 0, ALL_INT16)).host_operators
+    assert macloom.verify(text.encode()).ok
 
 
 @pytest.mark.parametrize(

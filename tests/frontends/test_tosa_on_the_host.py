@@ -76,33 +76,34 @@ def test_tflite_micro_runs_the_translation_with_tosas_results(build):
         np.testing.assert_allclose(found, wanted, rtol=1e-6 if wanted.dtype.kind == "f" else 0)
 
 
-def bitwise_network():
+def network_with_host_operators():
     g = Graph()
-    x = g.rescale(g.accumulate("conv2d", g.input((1, 4, 4, 4)), (4, 1, 1, 4)), "i8", 0.004)
+    sums = g.accumulate("conv2d", g.input((1, 4, 4, 4)), (4, 1, 1, 4))
     wide = g.accumulate("conv2d", g.input((1, 4, 4, 4), "i16"), (4, 3, 3, 4), pad=(1, 0, 1, 0), stride=(2, 2))
-    return serialise(g.text(g.clamp(g.op("bitwise_xor", x, g.input(x.shape)), -5, 100), wide))
+    shifted = g.op("logical_right_shift", sums, g.scalar(9, sums))
+    return serialise(g.text(g.rescale(shifted, "i8", 2**-17), wide))
 
 
 def test_the_rest_are_saved_as_custom_operators(tmp_path):
-    content, path = bitwise_network(), tmp_path / "npu.tflite"
+    content, path = network_with_host_operators(), tmp_path / "npu.tflite"
     program = macloom.compile(content)
-    assert any("tosa.bitwise_xor, tosa.conv2d" in note for note in program.notes)
+    assert any("tosa.conv2d, tosa.logical_right_shift" in note for note in program.notes)
     program.save(path)
-    assert "custom.tosa.bitwise_xor" in [node.op for node in tflite.read(path.read_bytes()).nodes()]
+    assert "custom.tosa.logical_right_shift" in [node.op for node in tflite.read(path.read_bytes()).nodes()]
     inputs = random_inputs(content)
     assert_equal(macloom.Simulator(path).run(*inputs), reference_model(content, *inputs))
 
 
 def test_a_later_version_of_the_options_is_refused(monkeypatch):
     monkeypatch.setattr(embedded, "VERSION", 2)
-    module = embedded.embed(load_source(bitwise_network()).module)
+    module = embedded.embed(load_source(network_with_host_operators()).module)
     monkeypatch.undo()
     with pytest.raises(macloom.Error, match="version 2"):
         embedded.restore(module)
 
 
 def test_damaged_options_are_refused_or_read():
-    module = embedded.embed(load_source(bitwise_network()).module)
+    module = embedded.embed(load_source(network_with_host_operators()).module)
     options, refused = module.main.nodes[0].attrs["custom_options"], 0
     for position in range(len(options)):
         for flip in (1, 128):

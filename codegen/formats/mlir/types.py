@@ -83,13 +83,15 @@ class TypeParser(Scanner):
         storage = self.type()
         self.expect(":")
         self.type()
-        axis = int(self.require(_COUNT, "an axis")) if self.accept(":") else 0
+        if self.accept(":"):
+            self.require(_COUNT, "an axis")
         self.expect(",")
         steps = self.listed("{", self._step) if self.at("{") else [self._step()]
         if not steps:
             raise self.error("a quantised type needs a scale")
-        scales, zero_points = zip(*steps, strict=True)
-        return storage._replace(quantisation=Quantisation(scales, zero_points, axis))
+        if len(steps) > 1:  # TOSA's operators ignore these, and converters leave the axis stale
+            return storage
+        return storage._replace(quantisation=Quantisation(*zip(*steps, strict=True)))
 
     def _step(self) -> tuple[float, int]:
         scale = float(self.require(_REAL, "a scale"))

@@ -2,23 +2,26 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from codegen.graph import Node, Tensor
 from codegen.graph.primitives import Arithmetic
 from codegen.lowering.builder import Builder
 from codegen.lowering.limits import integers
-from codegen.lowering.maps import convert, elementwise
-from codegen.lowering.pointwise import pointwise, tabulate
+from codegen.lowering.maps import convert, elementwise, look_up
+from codegen.lowering.pointwise import codes, pointwise, tabulate
 from codegen.lowering.registry import lowering
 from codegen.lowering.tosa.operands import as_number, integers_or_booleans, narrowed_pair, retyped
 from codegen.lowering.tosa.rectifiers import prelu
 
+_BITWISE = {f"tosa.bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")}
+_POSITIVE = Arithmetic(clamp=(0, 1))
+
 pointwise("tosa.equal", "tosa.greater", "tosa.greater_equal", operands=2)
 pointwise("tosa.logical_and", "tosa.logical_or", "tosa.logical_xor", operands=2)
-pointwise("tosa.bitwise_and", "tosa.bitwise_or", "tosa.bitwise_xor", operands=2)
+pointwise(*_BITWISE, operands=2)
 pointwise("tosa.logical_not", "tosa.bitwise_not")
 pointwise("tosa.select", operands=3)
-
-_POSITIVE = Arithmetic(clamp=(0, 1))
 
 
 def exceeds(b: Builder, left: Tensor, right: Tensor) -> Tensor:
@@ -68,6 +71,20 @@ def bitwise_not(b: Builder, node: Node) -> Tensor:
     """A subtraction from a value with all bits set."""
     x = node.input(0)
     return elementwise(b, "npu.sub", [255 if x.dtype == "uint8" else -1, x], x.dtype)
+
+
+@lowering(*_BITWISE, limits=[integers])
+def bitwise(b: Builder, node: Node) -> Tensor:
+    """Byte by byte, in seven operations: a half byte of each operand indexes a table of their results."""
+    if table := tabulate(b, node):
+        return table
+    left, right = (b.bitcast(x, (*x.shape, x.numpy_type.itemsize), "uint8") for x in node.operands)
+    byte, halves = codes("uint8"), []
+    for shift in (0, 4):
+        half = byte >> shift & 15
+        pairs = elementwise(b, "npu.add", [look_up(b, left, half << 4), look_up(b, right, half)], "uint8")
+        halves.append(look_up(b, pairs, _BITWISE[node.op](byte >> 4, byte & 15) << shift))
+    return b.bitcast(elementwise(b, "npu.add", halves, "uint8"), node.output.shape, node.output.dtype)
 
 
 @lowering("tosa.select", limits=[integers_or_booleans])

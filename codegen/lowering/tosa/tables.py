@@ -9,7 +9,6 @@ from codegen.lowering.limits import constant
 from codegen.lowering.maps import convert, elementwise, int16_pairs
 from codegen.lowering.pointwise import pointwise
 from codegen.lowering.tosa.bounds import fits
-from codegen.lowering.tosa.operands import widen
 from codegen.lowering.tosa.stage import Stage, staged
 
 pointwise("tosa.table")
@@ -17,15 +16,9 @@ pointwise("tosa.table")
 _FRACTION_BITS = 7
 
 
-def gentle_steps(node: Node) -> object:
-    """Neighbouring entries must differ by less than 32768."""
-    steps = np.diff(node.input(1).value.astype(np.int32))
-    return None if fits((steps.min(), steps.max()), "int16") else np.abs(steps).max()
-
-
-@staged("tosa.table", limits=[constant("table", 1), gentle_steps])
+@staged("tosa.table", limits=[constant("table", 1)])
 def interpolate(b: Builder, node: Node, stage: Stage) -> Tensor | None:
-    """With int16, free before a RESCALE that rounds off the 7 fraction bits, and else six operations."""
+    """With int16, free before a RESCALE that rounds off the 7 fraction bits, and else seven operations."""
     x, samples = node.input(0), node.input(1).value.astype(np.int32)
     if x.dtype != "int16" or stage.shift is None:
         return None
@@ -33,12 +26,15 @@ def interpolate(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     def look_up(pairs: Array) -> Tensor:
         return convert(b, x, "int16", Arithmetic(table=pairs.astype(np.int16)))
 
-    pairs = int16_pairs(samples)
-    if stage.shift == _FRACTION_BITS:
-        rounded = look_up(pairs)
+    steps = np.diff(samples)
+    if stage.shift == _FRACTION_BITS and fits((steps.min(), steps.max()), "int16"):
+        rounded = look_up(int16_pairs(samples))
         unchanged = stage.dtype == "int16" and not stage.how.output_zero_point
         return rounded if unchanged else convert(b, rounded, stage.dtype, stage.shifting(0))
-    bases, slopes = (look_up(column[:, None] * [1, 0]) for column in pairs.T)
-    fractions = look_up(np.tile([0, 1 << _FRACTION_BITS], (len(pairs), 1)))
-    terms = [widen(b, bases, shift=_FRACTION_BITS), elementwise(b, "npu.mul", [slopes, fractions])]
+    # Each of the two neighbouring entries, from a table with no slopes, times its share.
+    one = 1 << _FRACTION_BITS
+    terms = [
+        elementwise(b, "npu.mul", [look_up(np.outer(entries, [1, 0])), look_up(np.tile(share, (512, 1)))])
+        for entries, share in ((samples[:-1], [one, -one]), (samples[1:], [0, one]))
+    ]
     return elementwise(b, "npu.add", terms, stage.dtype, stage.shifting(stage.shift))
