@@ -21,6 +21,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _RUNTIME_PREFIXES = ("numba", "NRT_", "Py", "_Py")
 _Slot = ctypes.c_int64 * 1
+_DOT_PRODUCT = """
+define i32 @probe(<16 x i8> %bytes) {
+    %wide = sext <16 x i8> %bytes to <16 x i32>
+    %squares = mul <16 x i32> %wide, %wide
+    %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+    ret i32 %sum
+}
+"""
 
 
 class Native:
@@ -69,9 +77,14 @@ def cpu_features() -> frozenset[str]:
     def ask_numba() -> bytes:
         from numba.core.registry import cpu_target
 
-        return str(cpu_target.target_context.codegen().magic_tuple()[-1]).encode()
+        triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+        if triple.startswith(("aarch64", "arm64")):
+            # LLVM does not list this one, but knows from the CPU's name whether it may use it.
+            machine = _target().create_target_machine(name, features)
+            features += ",+dotprod" * ("sdot" in machine.emit_assembly(llvm.parse_assembly(_DOT_PRODUCT)))
+        return str(features).encode()
 
-    return frozenset(kept("features", (), ask_numba).decode().split(","))
+    return frozenset(kept("features", fingerprint(Path(__file__)), ask_numba).decode().split(","))
 
 
 class _Kernel:

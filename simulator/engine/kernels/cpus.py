@@ -85,7 +85,7 @@ class Neon(Portable):
     """AArch64 with the dot product extension."""
 
     name = "aarch64"
-    needs: ClassVar[set[str]] = {"+neon", "+dotprod"}
+    needs: ClassVar[set[str]] = {"+dotprod"}
     tiles = (Tile(6, 1), Tile(4, 1), Tile(1, 2), Tile(1, 1))
     depthwise_tile = Tile(4, 1)
     lowest_byte = -128
