@@ -33,6 +33,7 @@ class Breach(NamedTuple):
     kind: Kind
     problem: str  # continues the operation's name
     fix: str
+    is_second_hand: bool = False  # known only as others cite Arm's manual
 
 
 Rule = Callable[[Kernel, Npu], Iterator[Breach]]
@@ -44,15 +45,22 @@ def rule(function: Rule) -> Rule:
     return function
 
 
+def breaches(op: Kernel | Dma, npu: Npu) -> Iterator[Breach]:
+    return _dma(op, npu) if isinstance(op, Dma) else (found for each in _RULES for found in each(op, npu))
+
+
 def check_registers(op: Kernel | Dma, npu: Npu) -> Iterator[Finding]:
-    breaches = _dma(op, npu) if isinstance(op, Dma) else (found for each in _RULES for found in each(op, npu))
-    for kind, problem, fix in breaches:
+    for kind, problem, fix, _ in breaches(op, npu):
         severity = Severity.WARNING if kind is Kind.UNDOCUMENTED else Severity.ERROR
         yield Finding(severity, kind, (op.at,), f"{name(op)} {problem}", fix)
 
 
 def _illegal(problem: str, fix: str) -> Breach:
     return Breach(Kind.ILLEGAL_VALUE, problem, fix)
+
+
+def _reportedly_illegal(problem: str, fix: str) -> Breach:
+    return Breach(Kind.ILLEGAL_VALUE, problem, fix, is_second_hand=True)
 
 
 def _undocumented(problem: str, fix: str) -> Breach:
@@ -90,7 +98,9 @@ def _addresses(op: Kernel, npu: Npu) -> Iterator[Breach]:
             if matters:
                 yield from _aligned(f"{role}_STRIDE_{axis}", stride, multiple)
         if len(used) > 1 and not bricks:
-            yield _illegal(f"splits an NHWC {role} into tiles", "Use NHCWB16, or let tile 0 cover the map")
+            yield _reportedly_illegal(
+                f"splits an NHWC {role} into tiles", "Use NHCWB16, or let tile 0 cover the map"
+            )
 
 
 @rule
@@ -191,11 +201,11 @@ def _window(op: Kernel, npu: Npu) -> Iterator[Breach]:
     if not window.upscale:
         return
     if op.mode.is_elementwise or op.mode is Mode.REDUCE_SUM:
-        yield _illegal("cannot upscale", "Reset IFM_UPSCALE before it")
+        yield _reportedly_illegal("cannot upscale", "Reset IFM_UPSCALE before it")
     elif op.mode is Mode.MAX_POOL and window.upscale == Upscale.ZEROS:
-        yield _illegal("cannot upscale with zeros", "Use nearest upscaling, or none")
+        yield _reportedly_illegal("cannot upscale with zeros", "Use nearest upscaling, or none")
     elif stride > 1:
-        report = _illegal if op.mode.is_pool else _undocumented
+        report = _reportedly_illegal if op.mode.is_pool else _undocumented
         yield report(f"upscales with a stride of {stride}", "Use a stride of 1")
 
 
@@ -205,12 +215,12 @@ def _pooling(op: Kernel, npu: Npu) -> Iterator[Breach]:
     divides = op.mode is Mode.AVERAGE_POOL and any(padding)
     if divides and (max(window.height, window.width) > 8 or max(padding[:2]) > 3 or max(padding[2:]) > 4):
         problem = f"averages {window.height}x{window.width} with the padding {tuple(padding)}"
-        yield _illegal(problem, "With padding, keep to 8x8, and to 3 before and 4 after")
+        yield _reportedly_illegal(problem, "With padding, keep to 8x8, and to 3 before and 4 after")
     if op.mode is Mode.MAX_POOL and max(padding) > 128:
-        yield _illegal(f"has a padding of {max(padding)}", "Keep to 127 before and 128 after")
+        yield _reportedly_illegal(f"has a padding of {max(padding)}", "Keep to 127 before and 128 after")
     if divides or op.mode is Mode.MAX_POOL:
         if op.accumulator_bits == 40:
-            yield _illegal("uses 40-bit accumulators", "Set ACC_FORMAT to int32")
+            yield _reportedly_illegal("uses 40-bit accumulators", "Set ACC_FORMAT to int32")
         if not _has_unit_scale(op):
             yield _undocumented("has an OFM_SCALE other than 1", "Scale in another operation")
 
@@ -237,7 +247,7 @@ def _elementwise_types(op: Kernel, npu: Npu) -> Iterator[Breach]:
     elif ifm2 and ifm2.signed != ifm.signed:
         yield _undocumented("has one signed and one unsigned input", "Give both one type")
     if isinstance(ifm2, Scalar) and ifm2.bits == 32:
-        yield _illegal("takes a 32-bit operand from IFM2_SCALAR", "Use a 1x1x1 feature map")
+        yield _reportedly_illegal("takes a 32-bit operand from IFM2_SCALAR", "Use a 1x1x1 feature map")
     if op.mode in (Mode.CLZ, Mode.SHL, Mode.SHR) and ifm.bits != 32:
         yield _illegal(f"has a {ifm.bits}-bit IFM", "Widen it to 32 bits first")
     if op.mode in (Mode.CLZ, Mode.SHL) and ofm.bits != 32:
@@ -270,7 +280,7 @@ def _activation(op: Kernel, npu: Npu) -> Iterator[Breach]:
             problem = f"has a table from {bits} to {op.ofm.bits} bits"
             yield _undocumented(problem, "Use a table from 8 to 8, 8 to 32 or 16 to 16 bits")
     elif activation.clip != Clip.OFM:
-        yield _illegal("forces a clip type without a table", "Clear bits 14:12 of ACTIVATION")
+        yield _reportedly_illegal("forces a clip type without a table", "Clear bits 14:12 of ACTIVATION")
     elif activation.function != Function.NONE and bits != 16:
         yield _undocumented(
             f"has a built-in {activation.function.name.lower()} on {bits} bits", "Use a table"

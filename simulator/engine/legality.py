@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from simulator import limits
-from simulator.checks.findings import Kind
-from simulator.checks.registers import check_registers
+from simulator.checks.findings import Kind, name
+from simulator.checks.registers import breaches
 from simulator.config.description import Npu, Shape
 from simulator.engine.kernels.arithmetic import Event
 from simulator.errors import Error
@@ -23,17 +23,23 @@ def admit(ops: Sequence[Kernel | Dma], npu: Npu) -> list[str]:
     """Refuse what the NPU would not do, or would take too long. Returns a note for each unpublished thing.
 
     Misalignment and blocks that overflow SHRAM leave the arithmetic defined, so only `checks` minds them.
+    Limits known at second hand get a note, since Vela's own files break some.
     """
     limits.WORK.check(sum(map(_work, ops)), "the command stream")
     notes: dict[str, str] = {}
-    for finding in (finding for op in ops for finding in check_registers(op, npu)):
-        if finding.kind is Kind.ILLEGAL_VALUE:
-            raise Error(
-                f"the NPU would not run this stream: {finding.problem}. The file is damaged or "
-                "miscompiled; `macloom run --check` lists each such fault with its fix"
-            )
-        if finding.kind is Kind.UNDOCUMENTED:
-            notes.setdefault(finding.fix, f"{finding.problem}; it runs under the likeliest reading")
+    for op in ops:
+        for kind, problem, fix, is_second_hand in breaches(op, npu):
+            if is_second_hand:
+                notes.setdefault(
+                    fix, f"{name(op)} {problem}, which the NPU is said not to allow; it runs anyway"
+                )
+            elif kind is Kind.UNDOCUMENTED:
+                notes.setdefault(fix, f"{name(op)} {problem}; it runs under the likeliest reading")
+            elif kind is Kind.ILLEGAL_VALUE:
+                raise Error(
+                    f"the NPU would not run this stream: {name(op)} {problem}. The file is damaged or "
+                    "miscompiled; `macloom run --check` lists each such fault with its fix"
+                )
     return list(notes.values())
 
 

@@ -39,7 +39,7 @@ MODES = (*Mode, *[Mode.CONV, Mode.DEPTHWISE, Mode.AVERAGE_POOL] * 3, Mode.ADD, M
 
 
 class HostileStream:
-    """Every register value is legal and every address is in its region. Nothing else is promised."""
+    """The engine accepts every register value and every address. Nothing else is promised."""
 
     def __init__(self, seed, npu, length=6):
         self.seed, self.npu, self.random = seed, npu, random.Random(seed)
@@ -84,7 +84,7 @@ class HostileStream:
             strides = [y, 16 * size, c]
         if self.chance(0.15 if is_read else 0.02):
             strides[self.random.randrange(3)] = self.pick(0, 0, 16)
-        split = layout is Layout.NHCWB16 and self.chance(0.4)
+        split = self.chance(0.4 if layout is Layout.NHCWB16 else 0.05)
         tiles = [self.random.randint(1, n) if split else n for n in (height, height, self.pick(width, width))]
         zero_point = self.zero_point(bits, signed)
         fm = FeatureMap(
@@ -122,13 +122,13 @@ class HostileStream:
             if self.chance(0.6)
             else [0] * 4
         )
-        if mode is not Mode.AVERAGE_POOL and self.chance(0.1):  # so that some windows hold nothing else
+        if self.chance(0.1):  # so that some windows hold nothing else
             pads = [self.random.randint(0, 5) for _ in pads]
         upscales = {Mode.REDUCE_SUM: [], Mode.MAX_POOL: [Upscale.NEAREST]}.get(
             mode, [Upscale.NEAREST, Upscale.ZEROS]
         )
         upscale = self.pick(*[Upscale.NONE] * 8, *upscales)
-        stride = [1 if upscale else self.pick(1, 1, 2, 3) for _ in "yx"]
+        stride = [1 if upscale and self.chance(0.8) else self.pick(1, 1, 2, 3) for _ in "yx"]
         return Window(*size, *stride, *dilation, Padding(*pads), upscale)
 
     def activation(self, ofm):

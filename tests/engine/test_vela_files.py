@@ -64,3 +64,9 @@ def test_built_in_curves_on_every_code(name):
     graph.output(graph.operator(name, [graph.input((1, 64, 64, 16), "int16", scale=1 / 3000)]))
     codes = np.arange(-(2**15), 2**15).astype(np.int16).reshape(1, 64, 64, 16)
     assert_equals_tflm(graph.to_bytes(), oracles.vela(graph.to_bytes()), codes)
+
+
+def test_a_pool_with_more_padding_than_the_manual_is_said_to_allow():
+    graph = macloom.GraphBuilder()
+    graph.output(graph.operator("RESIZE_BILINEAR", [graph.input((1, 3, 2, 4)), [24, 16]]))
+    assert_equals_tflm(graph.to_bytes(), oracles.vela(graph.to_bytes()))
