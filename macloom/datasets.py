@@ -72,7 +72,7 @@ class DatasetReader:
         if path.suffix.lower() == ".npz":
             return self._archive(path, inputs)
         if path.suffix.lower() == ".npy":
-            return self._stream(partial(path.open, "rb"), str(path), _only(inputs))
+            return self._stream(lambda: path.open("rb"), str(path), _only(inputs))
         read = self._image if path.suffix.lower() in images.SUFFIXES else _raw
         return Dataset(1, lambda _: iter([[read(path, _only(inputs))[None]]]), stacked=False, files=[path])
 

@@ -31,7 +31,7 @@ def classifier(seed: int = 0) -> GraphBuilder:
     x = graph.conv_2d(x, weights(8, 3, 3, 3), stride=2, activation="RELU6", name="stem")
     for number, (channels, stride) in enumerate(((16, 2), (16, 1), (32, 2), (32, 1)), 1):
         x = inverted_residual(x, channels, stride, f"block{number}")
-    x = graph.reshape(graph.average_pool_2d(x, x.shape[1:3], name="pool"), (1, x.shape[-1]), name="features")
+    x = graph.reshape(graph.average_pool_2d(x, x.shape[1], name="pool"), (1, x.shape[-1]), name="features")
     x = graph.fully_connected(x, weights(10, x.shape[-1]) / 2, name="logits")
     graph.output(graph.softmax(x, name="scores"))
     return graph

@@ -55,7 +55,7 @@ class ImageReader:
         return tensors.quantise(real, self.tensor)
 
     def _pixels(self, path: Path) -> Array:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
 
         content = io.BytesIO(read_bytes(path))
         try:
@@ -67,9 +67,9 @@ class ImageReader:
                     image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 resized = image.convert(self.mode).resize(self.size, Image.Resampling.BILINEAR)
         except Exception as error:  # Pillow's decoders raise many kinds
-            reason = "it is no PNG or JPEG" if isinstance(error, Image.UnidentifiedImageError) else error
+            reason = "it is no PNG or JPEG" if isinstance(error, UnidentifiedImageError) else error
             raise Error(f"cannot read the image {path}: {reason}") from None
-        return np.atleast_3d(np.asarray(resized))
+        return np.asarray(resized).reshape(resized.height, resized.width, -1)
 
 
 def _likeliest_range(tensor: Tensor, function: Function) -> tuple[float, float]:

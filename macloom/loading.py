@@ -134,7 +134,7 @@ def config_to_run(loaded: Loaded, wanted: ConfigLike | None) -> Config:
         raise Error(f"{loaded.name} is compiled for an NPU, and {config.name} has none. Leave out -c")
     with about(loaded.name):
         header = header_of(loaded.content)
-    stored = loaded.content.config and loaded.content.config.npu
+    stored = loaded.content.config.npu if loaded.content.config else None
     needed = _facts(header, stored) if header else {}
     offered = _facts(payload.header_of(config.npu), config.npu)
     if any(value != offered[fact] for fact, value in needed.items()):

@@ -50,8 +50,8 @@ class Runtime:
         self.program, self.npu, self.main = program, npu, program.module.main
         self._constants: dict[bytes, Array] = {}
         self.regions = {n: new_region(size, abs(seed) * 8 + n) for n, size in program.region_sizes().items()}
-        self.sections = {
-            node: _Section(self, node, like and like.sections[node]) for node in program.npu_nodes
+        self.sections: dict[Node, _Section] = {
+            node: _Section(self, node, like.sections[node] if like else None) for node in program.npu_nodes
         }
         self.homes = self._place_tensors()
         self.values = {t: t.value for t in self.main.tensors() if t.data is not None} | self.homes
@@ -77,11 +77,8 @@ class Runtime:
         on_npu = {tensor for node in self.sections for tensor in (*node.operands, *node.outputs)}
         homes = {}
         for tensor in self.main.tensors():
-            if (
-                tensor.is_constant
-                or tensor.dtype == "resource"
-                or (tensor.is_variable and tensor not in on_npu)
-            ):
+            is_hosts_state = tensor.dtype == "resource" or (tensor.is_variable and tensor not in on_npu)
+            if tensor.is_constant or is_hosts_state:
                 continue
             if tensor in self.program.offsets:
                 homes[tensor] = self.view(tensor, Location(ARENA_REGION, self.program.offsets[tensor]))
@@ -192,7 +189,7 @@ class Runtime:
         host = self.host
 
         def step() -> None:
-            results = host.evaluate(node, [tensor and self.values.get(tensor) for tensor in node.inputs])
+            results = host.evaluate(node, [self.values.get(t) if t else None for t in node.inputs])
             for tensor, value in zip(node.outputs, results, strict=True):
                 self._store(tensor, value)
 
@@ -252,7 +249,4 @@ def _relay(observer: Observer, position: int, section: NpuSection) -> KernelObse
 
 def has_state(module: Module) -> bool:
     """Whether one inference can affect the next."""
-    nodes = list(module.nodes())
-    return any(t.is_variable or t.dtype == "resource" for node in nodes for t in node.operands) or any(
-        node.op == "custom.CIRCULAR_BUFFER" for node in nodes
-    )
+    return any(t.is_variable or t.dtype == "resource" for node in module.nodes() for t in node.operands)

@@ -46,7 +46,7 @@ def read_header(file: IO[bytes]) -> Header:
     major, _ = np.lib.format.read_magic(file)  # type: ignore[no-untyped-call]
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
-        header = Header(*read(file))
+        header = Header(*read(file))  # type: ignore[no-untyped-call]
     if any(size < 0 for size in header.shape):
         raise ValueError(f"its shape is {header.shape}")
     return header

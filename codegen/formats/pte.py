@@ -203,7 +203,7 @@ def _section(blocks: dict[str, bytes], tensors: Sequence[Tensor]) -> NpuSection:
         if not 0 <= place.offset <= arena_bytes - size:
             raise ValueError
     cache_bytes = region_sizes(commands).get(CACHE_REGION, 0)  # the application supplies it
-    places = (tuple(place for place, _ in ends) for ends in (inputs, outputs))
+    places = tuple(place for place, _ in inputs), tuple(place for place, _ in outputs)
     return NpuSection(commands, blocks["weight_data"], arena_bytes, cache_bytes, *places)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,7 +68,8 @@ def command(
             "--region 1@0x400=input.bin. `macloom inspect` lists the regions that it uses"
         )
     resolved = options.Target(config, overrides, system_config, memory_mode, npu).resolve(loaded)
-    simulator = Simulator(loaded, resolved, seed=seed, input_shapes=options.input_shapes(input_shape))
+    with nullcontext() if loaded.is_compiled else output.status("compiling"):
+        simulator = Simulator(loaded, resolved, seed=seed, input_shapes=options.input_shapes(input_shape))
     reader = DatasetReader(simulator._main, options.image_range(image_range))
     dataset = reader.open(inputs) if inputs else random_dataset(simulator._main, 1, seed)
     scores = accuracy.for_labels(labels, dataset, simulator._main) if labels else None

@@ -205,11 +205,17 @@ def _are_twins(first: Tensor, second: Tensor) -> bool:
 
 def _logits(function: Function) -> list[Tensor]:
     """What each softmax is given, as the last layers that compute make it."""
+    consumers = function.consumers()
     wanted: set[Tensor] = set()
     found = []
     for node in reversed(function.nodes):
         given = [tensor for tensor in node.outputs if tensor in wanted]
-        if node.op in ("SOFTMAX", "LOG_SOFTMAX") or (given and node.op in MOVES):
+        # TOSA spells a softmax out: it widens the logits, and subtracts the largest from each.
+        is_spelt_out = node.op == "tosa.reduce_max" and any(
+            n.op == "tosa.sub" for n in consumers[node.output]
+        )
+        passes_on = node.op in MOVES or (node.op == "tosa.rescale" and node.output.dtype == "int32")
+        if node.op in ("SOFTMAX", "LOG_SOFTMAX") or is_spelt_out or (given and passes_on):
             wanted.update(node.operands)
         else:
             found += given

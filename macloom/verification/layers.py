@@ -106,9 +106,7 @@ def evaluate(node: Node, interpreter: Interpreter, values: Values) -> Sequence[A
     if not is_pure(node):
         return None
     try:
-        return interpreter.evaluate(
-            node, [tensor and values.get(tensor, tensor.data) for tensor in node.inputs]
-        )
+        return interpreter.evaluate(node, [values.get(tensor) if tensor else None for tensor in node.inputs])
     except Error:
         return None
 

@@ -56,3 +56,30 @@ def test_a_stale_arena_plan_is_noted_and_does_not_stop_a_run():
     source = tflite.write(module).replace(b"Offline_", b"OfflineM")
     result = macloom.verify(source, oracles.vela(source))
     assert result.ok and "TFLite Micro refuses this file" in result.notes[0]
+
+
+def test_npu_sections_inside_a_loop():
+    """Of Vela's cores, only the legacy one compiles this."""
+
+    def start():
+        graph = macloom.GraphBuilder()
+        return graph, graph.input((1,), "float32"), graph.input((1, 6, 6, 8), scale=0.05, zero_point=0)
+
+    condition, count, _ = start()
+    condition.output(condition.operator("LESS", [count, np.float32([3])]))
+    body, count, x = start()
+    y = body.conv_2d(x, np.random.default_rng(0).normal(size=(8, 3, 3, 8)) / 8, scale=0.05, zero_point=0)
+    body.output(body.operator("ADD", [count, np.float32([1])]), y)
+    graph, count, x = start()
+    _, y = graph.operator(
+        "WHILE",
+        [count, graph.max_pool_2d(x, 2, stride=1, padding="SAME")],
+        cond_subgraph=condition,
+        body_subgraph=body,
+    )
+    graph.output(graph.add(y, x))
+    inputs = np.float32([0]), np.random.default_rng(0).integers(-128, 128, (1, 6, 6, 8), np.int8)
+    compiled = oracles.vela(graph.to_bytes(), "u55-128", "--debug-force-legacy-core")
+    simulator = macloom.Simulator(compiled, check=True)
+    assert len(simulator.program._program.sections) == 3
+    np.testing.assert_array_equal(simulator.run(*inputs)[0], oracles.Tflm(graph.to_bytes()).run(*inputs)[0])

@@ -90,3 +90,8 @@ def test_a_fault_in_the_last_move_is_not_lost():
 
     result = macloom.verify(transposed((0, 2, 1, 3)), oracles.vela(transposed((0, 1, 3, 2))))
     assert [layer.op for layer in result.wrong_layers] == ["TRANSPOSE"]
+
+
+def test_the_logits_of_a_tosa_softmax_are_compared():
+    result = macloom.verify(oracles.shared("corpus/tosa/kws.tosa"), runs=2)
+    assert result.ok and [logits.difference.compared for logits in result.logits] == [2 * 12]
