@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from codegen.graph import Array, Tensor
-from codegen.graph.primitives import Arithmetic
+from codegen.graph.primitive_rules import kernel_fits
+from codegen.graph.primitives import Arithmetic, Window
 from codegen.lowering.builder import Builder
 from codegen.lowering.maps import PLAIN, chunks, convert, elementwise
 from codegen.lowering.reductions import reduce_sum
@@ -26,7 +27,7 @@ def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> T
     assert what.weights is not None
     channels, height, width, depth = what.weights.shape
     groups = x.shape[-1] // depth
-    if depth == 1 and channels == groups:
+    if depth == 1 and channels == groups and kernel_fits("npu.depthwise", Window((1, height * width))):
         return slide(b, x, rows, columns, replace(what, op="npu.depthwise"))
     each, pieces = channels // groups, []
     for run in chunks(groups, max(1, _SHALLOW // depth)):

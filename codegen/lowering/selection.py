@@ -64,9 +64,7 @@ def _lower(node: Node, graph: Graph, npu: Npu) -> Choice:
     if reasons:
         return Choice(node, [], reasons[-1])
     if node.op in _RESOURCE_OPERATORS:  # `promote_variables` has taken all that it can
-        reason = (
-            "A resource must hold integers, start at its zero point and serve the main graph only."
-        )
+        reason = "A resource must hold integers, start at its zero point and serve the main graph only."
         return Choice(node, [], reason)
     if node.op in POINTWISE:
         return Choice(node, [], f"The NPU computes {node.op} only within a table of one 8-bit tensor.")

@@ -10,8 +10,7 @@ from codegen.graph import Array, Tensor
 from codegen.graph.primitive_rules import MAX_DILATION, MAX_DIMENSION, MAX_PADDING, MAX_STRIDE, kernel_fits
 from codegen.graph.primitives import Arithmetic, Window, row_major
 from codegen.lowering.builder import Builder, Unsupported
-from codegen.lowering.maps import chunks, fold_rows
-from codegen.lowering.registry import guard
+from codegen.lowering.maps import chunks, convert, elementwise, fold_rows
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def fits_hardware(axis: Axis, length: int) -> bool:
 
 def _slide(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor:
     """The first rewrite that applies removes one obstacle, and slides again."""
-    for rewrite in (_crop, _pad_explicitly, _skip_unread, _split_phases, _gather_taps, _tile):
+    for rewrite in (_crop, _pad_explicitly, _skip_unread, _split_phases, _halve_window, _gather_taps, _tile):
         if y := rewrite(b, x, axes, what):
             return y
     constants, depth = [], x.shape[2]
@@ -189,6 +188,24 @@ def _phase(b: Builder, x: Tensor, axes: Axes, steps: list[int], what: Filter) ->
     return x, closer
 
 
+def _halve_window(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | None:
+    """Pool each half of a window that has too many taps, and combine the two."""
+    if what.weights is not None or kernel_fits(what.op, Window((1, axes[0].taps * axes[1].taps))):
+        return None
+    index = int(axes[1].taps > axes[0].taps)
+    axis, is_sum = axes[index], what.op == "npu.average_pool"
+    part = Filter(what.op, "int32", Arithmetic(what.how.input_zero_points)) if is_sum else what
+    halves = [
+        _again(b, x, axes, index, replace(axis, taps=len(taps), before=axis.before - taps.start), part)
+        for taps in chunks(axis.taps, -(-axis.taps // 2))
+    ]
+    if not is_sum:
+        return elementwise(b, "npu.max", halves, x.dtype)
+    return convert(
+        b, elementwise(b, "npu.add", halves), what.dtype, replace(what.how, input_zero_points=(0,))
+    )
+
+
 def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | None:
     """Lay each window's taps side by side, when the hardware cannot step to them or hold the kernel."""
     awkward = [axis.stride > MAX_STRIDE or axis.dilation > MAX_DILATION for axis in axes]
@@ -198,7 +215,6 @@ def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | No
         return _taps_as_channels(b, x, axes, 1 if awkward[1] or axes[0].taps == 1 else 0, what)
     rows, columns = axes
     taps, count = rows.taps * columns.taps, rows.outputs * columns.outputs
-    _few_taps(what.op, taps)
     x = _padded(b, _padded(b, x, 0, rows, what), 1, columns, what)
     line, pixel, _ = row_major(x.shape)
     shape = (rows.outputs, columns.outputs, rows.taps, columns.taps, x.shape[2])
@@ -207,12 +223,6 @@ def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | No
     if what.weights is not None:
         what = replace(what, weights=what.weights.reshape(-1, 1, taps, 1))
     return b.reshape(slide(b, gathered, Axis(count), Axis(1, taps), what), (*shape[:2], shape[4]))
-
-
-@guard
-def _few_taps(op: str, taps: int) -> object:
-    """A depthwise kernel may have 4096 taps, and a pool that is not global 65536."""
-    return None if kernel_fits(op, Window((1, taps))) else taps
 
 
 def _taps_as_channels(b: Builder, x: Tensor, axes: Axes, index: int, what: Filter) -> Tensor:
@@ -257,13 +267,17 @@ def maximum(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic) -
 def dense(b: Builder, x: Tensor, what: Filter) -> Tensor:
     """Multiply each row of x by `what.weights`, which are [O, I]."""
     assert what.weights is not None
-    channels, depth = what.weights.shape
+    weights, (channels, depth) = what.weights, what.weights.shape
     rows = x.size // depth
     if depth <= MAX_DIMENSION:
         shape = (*fold_rows(rows), depth)
         axes = Axis(shape[0]), Axis(shape[1])
     else:  # as a kernel along the width, over fewer channels
-        taps = next((n for n in range(-(-depth // MAX_DIMENSION), 4097) if depth % n == 0), 1)
-        shape, axes = (rows, taps, depth // taps), (Axis(rows), Axis(1, taps))
-    weights = what.weights.reshape(channels, 1, -1, shape[2])
+        fewest = -(-depth // MAX_DIMENSION)
+        taps = next((n for n in range(fewest, 4097) if depth % n == 0), fewest)
+        amounts = [(0, 0), (0, -depth % taps)]
+        x = b.pad(b.reshape(x, (rows, depth)), amounts, what.how.input_zero_points[0])
+        weights = np.pad(weights, amounts)
+        shape, axes = (rows, taps, x.shape[1] // taps), (Axis(rows), Axis(1, taps))
+    weights = weights.reshape(channels, 1, -1, shape[2])
     return slide(b, b.reshape(x, shape), *axes, replace(what, weights=weights))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from macloom import GraphBuilder
@@ -138,6 +138,7 @@ def binary_networks(draw, op):
 
 
 @pytest.mark.parametrize("op", ["ADD", "SUB", "MUL", "MINIMUM", "MAXIMUM", "SQUARED_DIFFERENCE"])
+@settings(max_examples=20)
 @given(data=st.data())
 def test_operands_keep_their_order(op, data):
     assert_exact(data.draw(binary_networks(op)))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import macloom
 from benches import corpus
@@ -11,6 +12,7 @@ from codegen.compiler import prepare
 from codegen.formats import tflite
 from codegen.graph.primitives import COMPUTING
 from codegen.lowering import manual
+from macloom import strategies
 from tests.lowering.harness import assert_exact
 from tests.oracles import Tflm, corpus_model
 
@@ -41,7 +43,6 @@ def test_no_network_leaves_more_to_the_host_than_with_vela():
     ("name", "target"),
     [
         ("dtln_noise_suppression", "u65-512"),
-        ("mnist_lstm", "u55-128"),
         ("keyword_svdf", "u55-128"),
         ("mww_alexa_v1", "u55-128"),
         ("mww_okay_nabu", "u65-512"),
@@ -53,6 +54,12 @@ def test_networks_equal_their_oracle_over_consecutive_inferences(name, target):
     program = macloom.compile(corpus_model(name), target)
     assert program.host_operators == []
     assert corpus.verdict(program, corpus.samples(name, corpus.index()[name])) == "exact"
+
+
+@settings(max_examples=12)
+@given(strategies.operators(["UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF"], ["int8", "int16"]))
+def test_recurrent_operators_keep_their_state(graph):
+    assert_exact(graph, runs=4)
 
 
 def test_no_silu_of_yolo_costs_an_operation():

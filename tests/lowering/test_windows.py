@@ -19,6 +19,7 @@ CONVOLUTIONS = {
     "dilation beyond the map": ((1, 5, 5, 4), (3, 3), {"dilation": 7}),
     "dilation 3 with stride 2": ((1, 14, 13, 4), (3, 3), {"dilation": 3, "stride": 2}),
     "70 rows of taps": ((1, 75, 3, 2), (70, 2), {}),
+    "4900 taps": ((1, 71, 71, 2), (70, 70), {"padding": "VALID"}),
     "padding over 127": ((1, 1, 40, 2), (1, 300), {}),
 }
 
@@ -90,6 +91,7 @@ POOLS = {
     "padded stride 5": ((1, 17, 18, 3), (7, 3), {"stride": 5, "padding": "SAME"}),
     "global": ((2, 7, 7, 20), 7, {}),
     "300 rows": ((1, 304, 2, 3), (300, 2), {"stride": 2}),
+    "over 65536": ((1, 258, 258, 1), (257, 257), {"stride": 1}),
     "global over 65536": ((1, 260, 256, 2), (260, 256), {}),
 }
 
@@ -143,8 +145,9 @@ def test_int16_with_a_32_bit_bias_rounds_twice():
     assert_exact(network(build, (200, 8), dtype="int16"))
 
 
-def test_fully_connected_over_more_channels_than_the_hardware_has():
-    assert_exact(network(lambda graph, x: graph.fully_connected(x, normal(2, 70000)), (1, 70000)))
+@pytest.mark.parametrize("depth", [70000, 65537])
+def test_fully_connected_over_more_channels_than_the_hardware_has(depth):
+    assert_exact(network(lambda graph, x: graph.fully_connected(x, normal(2, depth)), (1, depth)))
 
 
 def test_fully_connected_with_computed_weights():
