@@ -16,10 +16,13 @@ def speed_rows():
 
 
 def timing_rows():
-    everything = next(reversed(timing.GROUPS))
-    columns = {"fitted": "timing error", "left_out": "on networks left out of the fit", "vela": "Vela's estimate"}
+    columns = {
+        "fitted": "timing error",
+        "left_out": "on networks left out of the fit",
+        "vela": "Vela's estimate",
+    }
     for column, title in columns.items():
-        yield title, "median {:.1f}%, worst {:.1f}%".format(*timing.summary(everything, column))
+        yield title, "median {:.1f}%, worst {:.1f}%".format(*timing.summary("all", column))
 
 
 def compiler_rows():
@@ -34,7 +37,11 @@ def compiler_rows():
 
 def main():
     console, table = Console(), Table("Measure", "Result", caption="Ratios are geometric means.")
-    for title, rows in (("simulator", speed_rows), ("timing model", timing_rows), ("compiler", compiler_rows)):
+    for title, rows in (
+        ("simulator", speed_rows),
+        ("timing model", timing_rows),
+        ("compiler", compiler_rows),
+    ):
         with console.status(f"measuring the {title}"):
             for row in rows():
                 table.add_row(*row)

@@ -20,6 +20,9 @@ from simulator.isa.encoder import Assembly, assemble
 from simulator.isa.ops import ARENA_REGION, NpuOp
 
 
+_FLASH_WEIGHT = 0.15  # stripes and slices cost commands: 1% more flash must save 0.15% of the cycles
+
+
 class Code(NamedTuple):
     section: Section
     ops: list[NpuOp]
@@ -69,6 +72,10 @@ class Finalist:
     @property
     def cycles(self) -> int:
         return sum(self.shares)
+
+    @property
+    def cost(self) -> float:
+        return float(self.cycles * self.flash**_FLASH_WEIGHT)
 
     @property
     def sram(self) -> int:

@@ -58,4 +58,4 @@ def _best_of(base: Finalist, groups: list[Group], trials: dict[int, Tactic]) -> 
         if sum(trial.shares[start:stop]) < sum(base.shares[start:stop])
     ]
     finalists = [base, trial, *([changed(better)] if 0 < len(better) < len(indices) else [])]
-    return min(finalists, key=lambda finalist: finalist.cycles)
+    return min(finalists, key=lambda finalist: finalist.cost)

@@ -167,14 +167,12 @@ class Search:
             candidate = self._candidate(first.grouper, target, budget)
         return None
 
-    def _timed(self, finalist: Finalist) -> int:
+    def _timed(self, finalist: Finalist) -> float:
         self.progress(f"timing a schedule within {finalist.budget:,} bytes")
-        return finalist.cycles
+        return finalist.cost
 
     def _winner(self, finalists: list[Finalist]) -> Finalist:
         if len(finalists) == 1:
             return finalists[0]
-        fewest = min(map(self._timed, finalists))
-        return min(
-            (f for f in finalists if f.cycles <= fewest * _NEGLIGIBLE), key=lambda f: (f.sram, f.cycles)
-        )
+        least = min(map(self._timed, finalists))
+        return min((f for f in finalists if f.cost <= least * _NEGLIGIBLE), key=lambda f: (f.sram, f.cost))
