@@ -72,5 +72,5 @@ def decode_scales(
                 f"and its {len(own):,} channels need {own.nbytes:,}. The file is damaged"
             )
         own[:] = np.frombuffer(stream[: own.nbytes].tobytes(), SCALE_RECORD)
-    bias = records["bias_high"].astype(np.int64) << 32 | records["bias_low"]
+    bias = records["bias_high"].astype(np.int64) << 32 | records["bias_low"].astype(np.int64)
     return bias, records["multiplier"].astype(np.int64), records["shift"].astype(np.int64) & MAX_SHIFT

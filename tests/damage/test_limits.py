@@ -43,7 +43,11 @@ def relu(shape):
 
 def pooled_batch(images):
     graph = macloom.GraphBuilder()
-    graph.output(graph.average_pool_2d(graph.input((images, 2, 5, 8), scale=1.0, zero_point=0), (1, 2)))
+    graph.output(
+        graph.average_pool_2d(
+            graph.input((images, 2, 5, 8), scale=1.0, zero_point=0), 3, stride=1, padding="SAME"
+        )
+    )
     return graph.to_bytes()
 
 

@@ -168,6 +168,7 @@ def test_on_16_banks_a_kernel_must_wait_for_the_table_to_fall_idle():
 
 PADDED = Window(9, 1, padding=Padding(top=1))
 ADD_ONE_ELEMENT = kernel(Mode.ADD, A, B, ifm2=dense(0, (1, 1, 1)))
+RESIZE_BY_8 = Window(8, 8, padding=Padding(0, 0, 7, 7), upscale=Upscale.NEAREST)
 FAULTS = [
     ("error outside-region", "16,384 bytes", pool(A, dense(16384 - 255))),
     ("error outside-region", "-64", pool(dense(128, stride_y=-64), B)),
@@ -209,6 +210,7 @@ FAULTS = [
     ("warning undocumented", "blocks of 8", pool(A, B, block=(2, 4, 8))),
     ("warning undocumented", "DMA0_LEN 1,", copy(0, 4096, 1, regions=(1, 1))),
     ("warning undocumented", "IFM2 of", replace(ADD_ONE_ELEMENT, banks=Banks(22, 22, 22))),
+    ("warning undocumented", "averages 8x8", pool(A, B, window=RESIZE_BY_8)),
     ("warning undocumented", "no bytes", copy(0, 4096, 0)),
 ]  # fmt: skip
 

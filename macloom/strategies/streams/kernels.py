@@ -159,7 +159,7 @@ def _activation(draft: Draft, mode: Mode, ifm: FeatureMap, ofm: FeatureMap) -> A
 
 def _interpolated_table(draft: Draft) -> bytes:
     knots = draft.random.integers(-(1 << 14), 1 << 14, 513)
-    return np.stack([knots[:-1], np.diff(knots)], axis=1).astype("<i2").tobytes()
+    return bytes(np.stack([knots[:-1], np.diff(knots)], axis=1).astype("<i2").data)
 
 
 def _with_block(draft: Draft, op: Kernel) -> Kernel:
