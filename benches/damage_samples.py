@@ -2,6 +2,7 @@
 most damage hits structure and each case is cheap."""
 
 import io
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -85,7 +86,13 @@ def circle(variety):
 
 def tosa(variety):
     small = Sample("small.tosa", tosa_tools.serialise(TOSA_NETWORK), SOURCE)
-    return [small] * 4 + corpus(FLOAT[:2], "tosa/kws.tosa")
+    options = "--tensor-dim-range=1,6", "--max-resize-output-dim=30", "--maximum-tests=1"
+    options += "--conv-kernel", "3,2", "2,1,2", "--target-rank", "3", "4", "--test-selection-criteria=default"
+    with tempfile.TemporaryDirectory() as folder:
+        tests = tosa_tools.generate(folder, tosa_tools.INTEGER_OPERATORS[: 2 * variety], 0, *options)
+        contents = [tosa_tools.generated_case(each[0])[0] for each in tests.values() if each]
+    singles = [Sample("single.tosa", content, SOURCE) for content in contents]
+    return [small] * 4 + singles + corpus(FLOAT[:2], "tosa/kws.tosa")
 
 
 def mlir(variety):

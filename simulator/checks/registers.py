@@ -215,7 +215,9 @@ def _pooling(op: Kernel, npu: Npu) -> Iterator[Breach]:
     divides = op.mode is Mode.AVERAGE_POOL and any(padding)
     if divides and (max(window.height, window.width) > 8 or max(padding[:2]) > 3 or max(padding[2:]) > 4):
         problem = f"averages {window.height}x{window.width} with the padding {tuple(padding)}"
-        yield _reportedly_illegal(problem, "With padding, keep to 8x8, and to 3 before and 4 after")
+        is_resize = window.upscale and max(window.height, window.width) <= 8  # Vela's eightfold bilinear one
+        report = _undocumented if is_resize else _reportedly_illegal
+        yield report(problem, "With padding, keep to 8x8, and to 3 before and 4 after")
     if op.mode is Mode.MAX_POOL and max(padding) > 128:
         yield _reportedly_illegal(f"has a padding of {max(padding)}", "Keep to 127 before and 128 after")
     if divides or op.mode is Mode.MAX_POOL:
