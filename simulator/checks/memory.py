@@ -55,15 +55,19 @@ class Written:
         return memory
 
 
-def outside(op: Kernel | Dma, access: Access, sizes: Mapping[int, int]) -> Finding | None:
-    region, start, stop = access.footprint.region, access.footprint.start, access.footprint.stop
-    if start == stop or (start >= 0 and stop <= sizes.get(region, 0)):
-        return None
-    span = Bytes(region, start, stop - 1, stop - start)
-    extent = f"has {sizes[region]:,} bytes" if region in sizes else "does not exist"
-    problem = f"the {access.role} of {name(op)} spans {span}, which {extent}"
-    fix = "Correct the region, address, strides or size, or make the region larger"
-    return Finding(Severity.ERROR, Kind.OUTSIDE_REGION, (op.at,), problem, fix, span)
+def is_inside(footprint: Footprint, sizes: Mapping[int, int]) -> bool:
+    return footprint.start >= 0 and footprint.stop <= sizes.get(footprint.region, 0)
+
+
+def check_bounds(new: Accesses, sizes: Mapping[int, int]) -> Iterator[Finding]:
+    for role, footprint, _ in new.reads + new.writes:
+        if not is_inside(footprint, sizes):
+            region, start, stop = footprint.region, footprint.start, footprint.stop
+            span = Bytes(region, start, stop - 1, stop - start)
+            extent = f"has {sizes[region]:,} bytes" if region in sizes else "does not exist"
+            problem = f"the {role} of {name(new.op)} spans {span}, which {extent}"
+            fix = "Correct the region, address, strides or size, or make the region larger"
+            yield Finding(Severity.ERROR, Kind.OUTSIDE_REGION, (new.op.at,), problem, fix, span)
 
 
 def check_contents(new: Accesses, written: Written) -> Iterator[Finding]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from simulator import limits
-from simulator.checks.accesses import Access, Accesses, accesses_of
+from simulator.checks.accesses import Accesses, accesses_of
 from simulator.checks.findings import SHRAM, Finding, Kind, Severity
 from simulator.checks.footprint import of_span
-from simulator.checks.memory import Written, check_contents, check_self_overlap, outside
+from simulator.checks.memory import Written, check_bounds, check_contents, check_self_overlap, is_inside
 from simulator.checks.queues import Queues
 from simulator.checks.registers import check_registers
 from simulator.checks.tables import Tables
@@ -30,16 +30,17 @@ def check(
     sizes = {**region_sizes, SHRAM: npu.shram}
     queues, tables = Queues(npu), Tables(npu)
     findings: list[Finding] = []
-    work, most_work = 0, limits.CHECKED_BYTES.value
-    for op in ops:
-        if isinstance(op, DmaWait | KernelWait):
-            queues.wait(op)
+    steps = [op if isinstance(op, DmaWait | KernelWait) else accesses_of(op, npu) for op in ops]
+    accesses = (each for step in steps if isinstance(step, Accesses) for each in step.reads + step.writes)
+    work = sum(each.footprint.work for each in accesses if is_inside(each.footprint, sizes))
+    limits.CHECKED_BYTES.check(work, "checking the command stream")
+    for step in steps:
+        if not isinstance(step, Accesses):
+            queues.wait(step)
             continue
-        findings += check_registers(op, npu)
-        new = _within_regions(accesses_of(op, npu), sizes, findings)
-        work += sum(access.footprint.work for access in new.reads + new.writes)
-        if work > most_work:
-            limits.CHECKED_BYTES.check(work, "checking the command stream")
+        findings += check_registers(step.op, npu)
+        findings += check_bounds(step, sizes)
+        new = _within_regions(step, sizes)
         findings += queues.issue(new)
         findings += tables.issue(new)
         findings += check_self_overlap(new)
@@ -52,12 +53,7 @@ def check(
     return findings
 
 
-def _within_regions(all_of: Accesses, sizes: Mapping[int, int], findings: list[Finding]) -> Accesses:
-    """Report the accesses that leave their region, and keep the others for the checks that follow."""
-
-    def is_inside(access: Access) -> bool:
-        if finding := outside(all_of.op, access, sizes):
-            findings.append(finding)
-        return finding is None
-
-    return Accesses(all_of.op, list(filter(is_inside, all_of.reads)), list(filter(is_inside, all_of.writes)))
+def _within_regions(step: Accesses, sizes: Mapping[int, int]) -> Accesses:
+    """The later checks leave out what has been reported as outside."""
+    reads, writes = ([a for a in some if is_inside(a.footprint, sizes)] for some in (step.reads, step.writes))
+    return Accesses(step.op, reads, writes)
