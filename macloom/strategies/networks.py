@@ -8,7 +8,7 @@ from codegen.graph import Tensor
 from codegen.graph.builder import GraphBuilder, main_of
 from macloom.strategies.recipes.layout import reshaped
 from macloom.strategies.sketch import ANY, RECIPES, Sketch
-from macloom.strategies.values import MOST_ELEMENTS, QUANTISED, shapes
+from macloom.strategies.values import DEEPEST, MOST_ELEMENTS, QUANTISED, shapes
 from simulator.errors import Error, nearest
 
 GraphStrategy = st.SearchStrategy[GraphBuilder]
@@ -85,7 +85,8 @@ def _steps(draw: st.DrawFn, s: Sketch, names: Sequence[str], dtypes: Sequence[st
     x = s.choice(*usable) if s.sometimes(4) else usable[0]
     name = s.choice(*(name for name in names if x.dtype in RECIPES[name].dtypes))
     recipe = RECIPES[name]
-    recipe.add(s, name, x if len(x.shape) in recipe.ranks else reshaped(s, x, recipe.ranks[0]))
+    suits = len(x.shape) in recipe.ranks and (recipe.ranks != (4,) or x.shape[3] <= DEEPEST)
+    recipe.add(s, name, x if suits else reshaped(s, x, recipe.ranks[0]))
 
 
 def _is_modest(tensor: Tensor) -> bool:

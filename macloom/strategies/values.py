@@ -12,6 +12,7 @@ from codegen.graph.builder import GraphBuilder, main_of
 
 QUANTISED = ("int8", "uint8", "int16")
 MOST_ELEMENTS = 1 << 14
+DEEPEST = 1024  # of a map that a window slides over, since its weights grow with that
 # The first of each list is what a failure shrinks to, and repeats make an entry likelier.
 LENGTHS = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 17, 24, 33, 70)
 DEPTHS = (1, 1, 2, 3, 3, 4, 7, 8, 8, 9, 15, 16, 16, 17, 18, 24, 32, 33, 48, 65, 130, 300)

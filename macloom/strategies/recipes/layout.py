@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 from codegen.graph import Tensor
 from macloom.strategies.sketch import ANY, Sketch, divisors, recipe
-from macloom.strategies.values import MOST_ELEMENTS
+from macloom.strategies.values import DEEPEST, MOST_ELEMENTS
 
 
 def reshaped(s: Sketch, x: Tensor, rank: int) -> Tensor:
     """Often with the same depth, and with a batch of one."""
-    shape = [x.shape[-1] if x.shape and s.sometimes() else s.choice(*divisors(x.size))]
+    depths = [n for n in divisors(x.size) if n <= DEEPEST]
+    shape = [x.shape[-1] if x.shape and x.shape[-1] in depths and s.sometimes() else s.choice(*depths)]
     while len(shape) < min(rank - 1, 3 if s.sometimes(6) else 2):
         shape.insert(0, s.choice(*divisors(x.size // math.prod(shape))))
     shape = [x.size // math.prod(shape), *shape] if rank > 1 else [x.size]

@@ -27,7 +27,8 @@ def gate(s: Sketch, _: str, x: Tensor) -> None:
 def residual(s: Sketch, _: str, x: Tensor) -> None:
     y = x
     for _step in range(s.number(1, 2)):
-        y = windows.convolve(s, s.choice(*_CONVOLUTIONS), y, _same_size(s), x.shape[3])
+        op = s.choice(*_CONVOLUTIONS) if x.shape[3] <= 65 else "DEPTHWISE_CONV_2D"
+        y = windows.convolve(s, op, y, _same_size(s), x.shape[3])
     pointwise.combine(s, s.choice("ADD", "SUB", "MUL"), *s.choice((x, y), (y, x)))
 
 
