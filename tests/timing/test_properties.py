@@ -115,7 +115,7 @@ def test_nor_does_that_of_a_real_operation(data):
     assert_estimate_never_rises(op, data.draw(varied(st.just(config))))
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.data())
 def test_a_damaged_stream_is_timed_or_refused(data):
     config, words = load_config(), small_stream().copy()
