@@ -14,6 +14,7 @@ from codegen.graph import Array, Function, Node, Tensor
 from codegen.reference import Interpreter
 from macloom.runtime import Product
 from macloom.verification.layers import MOVES, Found, Values, evaluate
+from simulator.isa import ops
 
 _CONVINCING, _RELATED = 0.9, 0.4  # scores
 _EVIDENCE = 16  # telling values that rule out a match by chance
@@ -56,6 +57,9 @@ class ContentFinder:
             related = cover if cover and cover.score.agreement >= _RELATED else None
             if self._is_fused(tensor, values, after, related, _LOOKAHEAD):
                 return None
+            if piece := self._by_registers(node, after):
+                self.free.remove(piece)
+                return Found(piece.product.values.view(expected.dtype), str(piece.product))
             cover = related or self._by_shape(expected, after)
         if cover is None:
             return None
@@ -94,6 +98,13 @@ class ContentFinder:
         ranked.sort(key=lambda entry: -entry[0].agreement * min(1, (entry[0].evidence + 1) / _EVIDENCE))
         covers = [cover for _, piece in ranked[:4] if (cover := self._cover(expected, piece))]
         return max(covers, key=lambda cover: cover.score, default=None)
+
+    def _by_registers(self, node: Node, after: int) -> _Piece | None:
+        """Two or three logits are too few to tell by content, so it counts if only one operation fits."""
+        if node.op not in ("CONV_2D", "FULLY_CONNECTED") or node.output.size >= _EVIDENCE:
+            return None
+        fitting = [piece for piece in self.free if piece.order >= after and _could_be(node, piece.product)]
+        return fitting[0] if len(fitting) == 1 else None
 
     def _by_shape(self, expected: Array, after: int) -> _Cover | None:
         for piece, _ in self._starts(_Table(expected), after):
@@ -188,6 +199,15 @@ class _Table:
             gaps = np.abs(expected[unequal].astype(np.float64) - actual[unequal])
         near = np.count_nonzero(gaps == 1) if expected.dtype.kind != "f" else 0
         return _Score(1 - (gaps.size - 0.8 * near) / max(telling, 1), int(telling))
+
+
+def _could_be(node: Node, product: Product) -> bool:
+    op, values = product.operation, product.values
+    if op is None or op.mode is not ops.Mode.CONV or op.activation.function is not ops.Function.NONE:
+        return False
+    x, y = node.input(0), node.output
+    same_codes = (op.ifm.zero_point, op.ofm.zero_point) == (x.zero_point, y.zero_point)
+    return same_codes and (values.size, values.nbytes) == (y.size, y.nbytes)
 
 
 def _is_certain(cover: _Cover, expected: Array) -> bool:

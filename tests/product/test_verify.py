@@ -95,3 +95,14 @@ def test_a_fault_in_the_last_move_is_not_lost():
 def test_the_logits_of_a_tosa_softmax_are_compared():
     result = macloom.verify(oracles.shared("corpus/tosa/kws.tosa"), runs=2)
     assert result.ok and [logits.difference.compared for logits in result.logits] == [2 * 12]
+
+
+def test_two_wrong_logits_are_found_with_nothing_in_common():
+    source = oracles.corpus_model("mlperf_vww")
+    spoilt = tflite.read(source.read_bytes())
+    bias = spoilt.main.nodes[-2].input(2)
+    bias.data = bias.data + np.int32(20 * spoilt.main.nodes[-2].output.scale / bias.scale)
+    result = macloom.verify(source, oracles.vela(tflite.write(spoilt)), runs=1)
+    assert not result.ok and [(layer.op, layer.certain) for layer in result.wrong_layers] == [
+        ("FULLY_CONNECTED", True)
+    ]
