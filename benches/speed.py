@@ -24,7 +24,7 @@ from tests.oracles import LiteRt, Tflm, corpus_model, vela
 HELD_TO_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 INT16_NETWORKS = ("tts_decoder_16x8",)
 ROUNDS, SECONDS = 5, 0.5  # at least, for each network
-TURN_SECONDS = 0.002  # so that short runs find the CPU's caches as they left them
+TURN_SECONDS, LONG_SECONDS = 0.002, 0.1
 
 
 def int8_networks():
@@ -49,15 +49,19 @@ def fit_for_vela(name):
 
 
 def least_seconds(runners, inputs):
-    least, rounds, start = dict.fromkeys(runners, math.inf), 0, time.perf_counter()
-    while rounds < ROUNDS or time.perf_counter() - start < SECONDS:
-        rounds += 1
+    """For one run by each. A first run in each turn refills the CPU's caches, unless that hardly matters."""
+    least = dict.fromkeys(runners, TURN_SECONDS)
+    rounds, start = 0, time.process_time()
+    while rounds < ROUNDS or time.process_time() - start < SECONDS:
         for label, runner in runners.items():
-            turn, runs = time.perf_counter(), 0
-            while runs < 2 - (label == "TFLM") or time.perf_counter() - turn < TURN_SECONDS:
-                before, runs = time.thread_time(), runs + 1
+            if least[label] < LONG_SECONDS:
                 runner.run(*inputs)
-                least[label] = min(least[label], time.thread_time() - before)
+            runs, before = math.ceil(TURN_SECONDS / least[label]), time.thread_time()
+            for _ in range(runs):
+                runner.run(*inputs)
+            each = (time.thread_time() - before) / runs
+            least[label] = min(least[label], each) if rounds else each
+        rounds += 1
     return least
 
 
