@@ -35,6 +35,7 @@ class Limit:
 
 FILE_BYTES = Limit("file_bytes", 1 << 30, "bytes")
 TENSOR_BYTES = Limit("tensor_bytes", 1 << 29, "bytes")
+GRAPH_BYTES = Limit("graph_bytes", 1 << 32, "bytes")
 RANK = Limit("rank", 16, "dimensions")
 OPERATORS = Limit("operators", 200_000, "operators")
 PIECES = Limit("pieces", 20_000, "primitives")

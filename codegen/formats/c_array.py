@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,8 @@ from codegen.formats.recognise import INITIALISER
 from simulator.errors import Error
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_IGNORED = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
+# A string that never closes is passed over whole, not tried again from each quote inside it.
+_IGNORED = re.compile(rf"({_STRING}?)|//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
 _INITIALISER = re.compile(INITIALISER.decode())
 _STRINGS = re.compile(rf"\{{?((?:\s*{_STRING})++)")
 _NUMBERS = re.compile(r"\{(?:\s*\{)?([^{}]*+)(\}?)")
@@ -26,20 +28,17 @@ def extract(content: bytes) -> bytes:
         try:
             models += [data for data in _arrays(text, start) if _is_model(data)]
         except Error as error:
-            failures.append((start.end(), error))
+            failures.append((start.end(), str(error)))
     if len(set(models)) > 1:
         raise Error(f"this C file holds {len(models)} different models; put the one you mean in its own file")
     if models:
         return models[0]
     if failures:
-        position, failure = max(failures, key=lambda pair: _length_from(text, pair[0]))
+        # Of the arrays that cannot be read, the longest is likeliest to be the model.
+        ends = [found.start() for found in re.finditer(r";|\Z", text)]
+        position, failure = max(failures, key=lambda pair: ends[bisect_left(ends, pair[0])] - pair[0])
         raise Error(f"the C array that begins on line {text.count(chr(10), 0, position) + 1} {failure}")
     raise Error("none of the arrays in this C file is a .tflite, a .pte or a command stream")
-
-
-def _length_from(text: str, start: int) -> int:
-    """Of the arrays that cannot be read, the longest is likeliest to be the model."""
-    return text.find(";", start) % (len(text) + 1) - start
 
 
 def _is_model(data: bytes) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from codegen.graph import Array, Function, Module, Node, Tensor
 from codegen.graph.printer import render_dims
 from codegen.graph.verifier import verify, verify_node
-from codegen.reference.registry import OPERATORS, operator
+from codegen.reference.registry import OPERATORS, check_size, operator
 from simulator import limits
 from simulator.errors import Error
 
@@ -65,6 +65,9 @@ class Interpreter:
         if node.op not in OPERATORS:
             raise Error(f"{node} cannot be run: the reference has no {node.op.removeprefix('custom.')}")
         verify_node(node)
+        for tensor in (*node.operands, *node.outputs):
+            if tensor.is_static and not tensor.is_constant:
+                check_size(node, tensor.shape)
         function, _, with_interpreter = OPERATORS[node.op]
         try:
             with np.errstate(all="ignore"):

@@ -36,9 +36,9 @@ func.func @main(%x: tensor<i32>) -> tensor<i32> {
 """
 
 
-def relu(shape):
-    x, y = (Tensor(name, "float32", shape) for name in "xy")
-    return tflite.write(Module([Function("main", [x], [y], [Node("RELU", [x], [y])])]))
+def relu(shape, outputs=1):
+    x, *ys = (Tensor(str(number), "float32", shape) for number in range(1 + outputs))
+    return tflite.write(Module([Function("main", [x], ys, [Node("RELU", [x], [y]) for y in ys])]))
 
 
 def pooled_batch(images):
@@ -114,6 +114,25 @@ def test_a_pipe_is_held_to_the_limit_too(monkeypatch):
     monkeypatch.setenv(limits.FILE_BYTES.variable, "10")
     with pytest.raises(macloom.Error, match="needs 11 bytes"):
         read_bytes("pipe")
+
+
+def test_a_graph_is_limited_as_a_whole():
+    with pytest.raises(macloom.Error, match=limits.GRAPH_BYTES.variable):
+        macloom.Reference(relu((1 << 26,), outputs=16))
+
+
+def test_the_reference_counts_what_it_widens(monkeypatch):
+    monkeypatch.setenv(limits.TENSOR_BYTES.variable, "500")
+    with pytest.raises(macloom.Error, match=r"RELU.* needs 1,600 bytes"):
+        macloom.Reference(relu((100,))).run(np.zeros(100, np.float32))
+
+
+@pytest.mark.parametrize(
+    "text", [b'char a[] = "' + b'\\"' * 300_000, b"a[] = {" * 20_000], ids=["quotes", "braces"]
+)
+def test_c_that_never_closes_is_refused(text):
+    with pytest.raises(macloom.Error, match="array"):
+        macloom.Simulator(text)
 
 
 def test_an_endless_loop_is_stopped(monkeypatch):

@@ -7,6 +7,7 @@ from codegen.graph.shapes import tflite, tosa
 from codegen.graph.shapes.casts import keep_declared_types
 from codegen.graph.shapes.dims import Mismatch, agree, show
 from codegen.graph.shapes.inference import Inference
+from simulator import limits
 from simulator.errors import Error, nearest
 
 __all__ = ["InputShapes", "infer_shapes", "tflite", "tosa"]
@@ -52,6 +53,8 @@ def _infer(module: Module, inputs: list[Dims], resized: bool) -> None:
         keep_declared_types(function, inference.declared)
     for tensor in inference.declared:
         tensor.signature = None
+    tensors = {tensor for function in module.functions for tensor in function.tensors() if tensor.is_static}
+    limits.GRAPH_BYTES.check(sum(tensor.nbytes for tensor in tensors), "the graph, over all its tensors,")
 
 
 def _by_tensor(inputs: list[Tensor], shapes: InputShapes) -> dict[Tensor, Dims]:

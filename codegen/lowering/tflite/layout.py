@@ -12,7 +12,7 @@ from codegen.lowering.limits import constant, integers, one_type
 from codegen.lowering.maps import look_up
 from codegen.lowering.pointwise import codes
 from codegen.lowering.registry import lowering
-from codegen.reference.registry import OPERATORS
+from codegen.reference.registry import OPERATORS, check_size
 from codegen.reference.tflite.quantised import is_quantised
 
 _MOVES = (integers, one_type)
@@ -32,6 +32,7 @@ def views(b: Builder, node: Node) -> list[Tensor]:
     """An offset and strides, at any rank. It takes a copy only where channels end up apart."""
     data = int(node.op == "SPLIT")
     x = node.input(data)
+    check_size(node, x.shape)
     # The reference moves each element's position in place of its value, and so shows where it came from.
     positions = np.arange(x.size).reshape(x.shape)
     moved = OPERATORS[node.op].function(

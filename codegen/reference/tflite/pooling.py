@@ -6,7 +6,7 @@ import numpy as np
 
 from codegen.graph import Array, Node
 from codegen.reference.fixed_point import clamp, wide
-from codegen.reference.registry import operator
+from codegen.reference.registry import check_work, operator
 from codegen.reference.tflite.quantised import activation_range, is_float, require_type
 from codegen.reference.tflite.windows import window_axes
 
@@ -34,6 +34,7 @@ def _pool(node: Node, x: Array, combine: Any, start: float) -> Array:
     """Along the height, then along the width."""
     window = node.attrs["filter_height"], node.attrs["filter_width"]
     for axis in window_axes(node, x.shape[1:3], window):
+        check_work(node, (len(x), axis.positions, *x.shape[2:]), min(max(window), x.shape[1]))
         pooled = np.full((len(x), axis.positions, *x.shape[2:]), start, np.float64)
         for _, outputs, inputs in axis.overlaps(axis.positions):
             pooled[:, outputs] = combine(pooled[:, outputs], x[:, inputs])
