@@ -59,7 +59,7 @@ def require(condition: Any, problem: str) -> None:
 def check_size(node: Node, shape: Iterable[int]) -> None:
     """Call before making an array whose size the file controls."""
     elements = math.prod(max(int(extent), 1) for extent in shape)
-    limits.TENSOR_BYTES.check(elements * 16, str(node))  # values are widened, and have temporaries beside them
+    limits.TENSOR_BYTES.check(elements * 16, str(node))  # widened values, and temporaries beside them
 
 
 def check_work(node: Node, shape: tuple[int, ...], products_each: int) -> None:
