@@ -24,17 +24,14 @@ def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic = 
     if all(len(count) == 1 and count[0] == length for count, length in zip(counts, lengths, strict=True)):
         return reduce_sum(b, x, (1, 2), x.dtype, _dividing(x, lengths[0] * lengths[1], how))
     if all(count.min() == axis.taps for count, axis in zip(counts, axes, strict=True)):
-        return slide(
-            b, x, *axes, Filter("npu.average_pool", x.dtype, _dividing(x, rows.taps * columns.taps, how))
-        )
+        dividing = _dividing(x, rows.taps * columns.taps, how)
+        return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, dividing))
     if all(map(_hardware_divides, axes, lengths)):
         return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, how))
     sums = _window_sums(b, x, axes, Arithmetic(how.input_zero_points))
     small = rows.outputs * columns.outputs <= _SMALL_MAP
-    pieces = []
-    for high, wide in product(
-        *([range(len(count))] if small else _edges_and_middle(count) for count in counts)
-    ):
+    parts, pieces = [[range(len(count))] if small else _edges_and_middle(count) for count in counts], []
+    for high, wide in product(*parts):
         divisors = np.outer(counts[0][high], counts[1][wide])[..., None]
         shift = 29 + int(divisors.min()).bit_length()
         reciprocals = b.constant(_reciprocal(x, how, divisors, shift))

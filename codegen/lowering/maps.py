@@ -37,12 +37,8 @@ def elementwise(
     given = next(operand for operand in operands if isinstance(operand, Tensor))
     tensors = [x if isinstance(x, Tensor) else b.constant(x, given.dtype) for x in operands]
     shape = np.broadcast_shapes(*(x.shape for x in tensors))
-    tensors = [
-        _shrunk(b, x)
-        if any(y is not x and y.size == math.prod(shape) and not y.is_constant for y in tensors)
-        else x
-        for x in tensors
-    ]
+    if any(x.size == math.prod(shape) and not x.is_constant for x in tensors):
+        tensors = [_shrunk(b, x) for x in tensors]
     if all(x.size != math.prod(shape) for x in tensors):
         # Repeating rows is a matter of strides, whereas repeating channels takes a copy.
         wide = max(range(len(tensors)), key=lambda i: tensors[i].shape[-1:] == shape[-1:])

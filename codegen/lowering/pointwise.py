@@ -48,11 +48,8 @@ def varying_operands(node: Node) -> list[Tensor] | None:
     )
     if not plain or not all(x.is_constant for x in parameters):
         return None
-    return (
-        varying
-        if varying and all(x.size == node.output.size and not x.is_constant for x in varying)
-        else None
-    )
+    elementwise = all(x.size == node.output.size and not x.is_constant for x in varying)
+    return varying if varying and elementwise else None
 
 
 def codes(dtype: str) -> Array:

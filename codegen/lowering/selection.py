@@ -49,9 +49,8 @@ def _lower(node: Node, graph: Graph, npu: Npu) -> Choice:
                 result = way.lower(b, node)
             if result is None:
                 continue
-            for target, value in zip(
-                node.outputs, [result] if isinstance(result, Tensor) else result, strict=True
-            ):
+            values = [result] if isinstance(result, Tensor) else result
+            for target, value in zip(node.outputs, values, strict=True):
                 b.define(target, value)
             if not all(fits_shram(primitive, npu) for primitive in b.nodes):
                 raise Unsupported(TOO_SMALL)

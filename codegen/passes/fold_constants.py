@@ -53,9 +53,8 @@ def _widened_addends(function: Function) -> Iterator[Tensor]:
 
 def _evaluate(node: Node, interpreter: Interpreter) -> list[Array] | None:
     shape_only = node.op in _READ_ONLY_SHAPES and node.input(0).is_static
-    if not (shape_only or all(x.is_constant for x in node.operands)) or not (
-        is_pure(node) and supports(node)
-    ):
+    known = shape_only or all(x.is_constant for x in node.operands)
+    if not (known and is_pure(node) and supports(node)):
         return None
     allowance = _FREE_BYTES + sum(x.nbytes for x in set(node.operands) if x.is_constant)
     if sum(x.nbytes for x in node.outputs if x.is_static) > allowance:
