@@ -11,7 +11,7 @@ from unittest.mock import patch
 from codegen.emit import kernels
 from codegen.emit.stream import Emitter
 from codegen.lowering.builder import Graph
-from codegen.schedule.timeline import Timeline
+from codegen.schedule import plan
 from macloom.fuzzing.campaign import Campaign
 from macloom.fuzzing.case import cases
 from macloom.fuzzing.trial import attempt
@@ -56,24 +56,22 @@ def short_halo(sound, window, axis, outputs, total):
     return before, inputs, after
 
 
-def freed_at_first_read(sound, timeline, network, orders):
-    sound(timeline, network, orders)
-    for buffer, positions in timeline.readers.items():
-        if positions and buffer in timeline.last and buffer not in timeline.kept:
-            timeline.last[buffer] = positions[0]
+def packed_too_tightly(sound, sizes, forbidden, *more, **options):
+    """As if sizes were rounded down to the alignment instead of up."""
+    narrower = [[(other, low + 16, high - 16) for other, low, high in entries] for entries in forbidden]
+    return sound(sizes, narrower, *more, **options)
 
 
 def unwrapped(op):
     """The rows past the end of a rolling buffer are read where they would lie without one."""
-    first, *_ = op.ifm.bases
-    return {
-        "ifm": op.ifm._replace(bases=(first, op.ifm.bases[1], first + op.ifm.height0 * op.ifm.stride_y, 0))
-    }
+    first, second, _, _ = op.ifm.bases
+    beyond = first + op.ifm.height0 * op.ifm.stride_y
+    return op.ifm.height0 < op.ifm.shape.height and {"ifm": replace(op.ifm, bases=(first, second, beyond, 0))}
 
 
 def shared_zero_point(op):
     is_alike = isinstance(op.ifm2, FeatureMap) and op.ifm2.signed == op.ifm.signed
-    return is_alike and {"ifm2": op.ifm2._replace(zero_point=op.ifm.zero_point)}
+    return is_alike and {"ifm2": replace(op.ifm2, zero_point=op.ifm.zero_point)}
 
 
 def exchanged_scaling(op):
@@ -93,7 +91,7 @@ FAULTS = {
     "BLOCKDEP one too large": in_kernels(lambda op: {"blockdep": min(op.blockdep + 1, 3)}),
     "halo one row short": around(kernels, "_reach", short_halo),
     "rolling buffer does not wrap": in_kernels(unwrapped),
-    "tensors overlap: freed at the first read": around(Timeline, "__init__", freed_at_first_read),
+    "tensors overlap by 16 bytes": around(plan, "pack", packed_too_tightly),
     "stale IFM_UPSCALE": written_once("IFM_UPSCALE"),
     "stale ACTIVATION_MAX": written_once("ACTIVATION_MAX"),
     "weights of the two cores exchanged": in_kernels(lambda op: {"weights": op.weights[::-1]}),
@@ -117,6 +115,8 @@ def hunt(name, seed, examples):
         return None
     case, failure = campaign.failed
     attempt(case)  # it must pass without the fault
+    if isinstance(failure.__cause__, AttributeError | KeyError | TypeError):
+        raise RuntimeError(f"'{name}' no longer fits the code that it is planted in") from failure
     return campaign.passed + 1, failure.kind
 
 
