@@ -28,7 +28,7 @@ FITTED = {
     "npu.delays.block": (_CYCLES, 4),
     "npu.delays.pipeline": (_CYCLES, 16),
     "npu.delays.bus": (_CYCLES, 16),
-    "npu.delays.turnaround": (_CYCLES, 2),
+    "npu.delays.turnaround": ((0, 2, 4), 2),  # a handshake; only RNNoise would stop it from growing further
 }
 _WORTH_A_STEP = 0.98  # a constant moves only if that takes this much off the squared error
 

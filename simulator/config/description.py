@@ -116,11 +116,11 @@ class Delays:
     """Cycles that pass besides those of the work itself."""
 
     command: _Delay = 2
-    kernel: _Delay = 32
-    job: _Delay = 12
-    block: _Delay = 8
+    kernel: _Delay = 16
+    job: _Delay = 8
+    block: _Delay = 12
     pipeline: _Delay = 24
-    bus: _Delay = 16
+    bus: _Delay = 24
     turnaround: _Delay = 2
 
 
