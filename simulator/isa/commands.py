@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from simulator.errors import Error
 from simulator.isa.ops import Clip, Function, Layout, Mode, OperandMode, Rounding, Upscale
+from simulator.isa.shram import TABLE_SLOTS
 
 Words = NDArray[np.uint32]
 
 HAS_DATA = 0x4000
-TABLE_SLOTS = 8
 
 
 class Field(NamedTuple):

@@ -1,6 +1,6 @@
 """How an operation's blocks divide the SHRAM: output, input, accumulators, tables."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ OUTPUT_BANKS = 2
 TABLE_BANKS = 2
 TABLE_SLOT_BYTES = 256
 TABLE_SLOTS = TABLE_BANKS * BANK_BYTES // TABLE_SLOT_BYTES
-_SUB_KERNEL = 8
+SUB_KERNEL = 8  # the most rows and columns of a kernel that run at a time, after dilation
 _SMALL_SHRAM_BANKS = 16
 
 Count = Any  # an int, or an array of them: the same rules size one block or all candidates at once
+Number = TypeVar("Number", int, NDArray[np.int64])
 
 
 def table_banks_reserved(npu: Npu) -> bool:
@@ -52,7 +53,7 @@ def fitting(op: Kernel, npu: Npu, blocks: NDArray[np.int64]) -> NDArray[np.int64
     return blocks[fits]
 
 
-def round_up(value: Count, multiple: int) -> Count:
+def round_up(value: Number, multiple: int) -> Number:
     return -(-value // multiple) * multiple
 
 
@@ -73,7 +74,7 @@ def bank_counts(op: Kernel, npu: Npu, height: Count, width: Count, depth: Count)
 
 
 def _input_extent(block: Count, stride: int, kernel: int, upscale: Upscale) -> Count:
-    extent = (block - 1) * stride + min(kernel, _SUB_KERNEL) + (upscale is Upscale.NEAREST)
+    extent = (block - 1) * stride + min(kernel, SUB_KERNEL) + (upscale is Upscale.NEAREST)
     return extent if upscale is Upscale.NONE else (extent + 1) // 2
 
 

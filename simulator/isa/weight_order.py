@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.config.description import IFM_MICRO_DEPTH
+from simulator.isa.shram import SUB_KERNEL, round_up
 
 Weights = NDArray[np.int16]
-
-SUB_KERNEL = 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class WeightOrder:
     @property
     def count(self) -> int:
         """Weights in the stream, padding included."""
-        channels = sum(blocks * _round_up(depth, self.micro_depth) for blocks, depth in self._blocks)
+        channels = sum(blocks * round_up(depth, self.micro_depth) for blocks, depth in self._blocks)
         return channels * self._padded_inputs * self._padded_taps
 
     def flatten(self, weights: Weights) -> Weights:
@@ -69,7 +68,7 @@ class WeightOrder:
 
     @property
     def _padded_inputs(self) -> int:
-        return _round_up(self.shape[3], self._lanes if self.part_kernel else self._slice_depth)
+        return round_up(self.shape[3], self._lanes if self.part_kernel else self._slice_depth)
 
     @property
     def _tap_multiple(self) -> int:
@@ -80,13 +79,13 @@ class WeightOrder:
         rows, columns = (
             _equal_parts(self.shape[1 + axis], SUB_KERNEL // self.dilation[axis]) for axis in (0, 1)
         )
-        return sum(m * n * _round_up(h * w, self._tap_multiple) for (m, h), (n, w) in product(rows, columns))
+        return sum(m * n * round_up(h * w, self._tap_multiple) for (m, h), (n, w) in product(rows, columns))
 
     def _block_runs(self, stream: Weights) -> Iterator[tuple[slice, Weights, Weights]]:
         """For the full blocks, then the last: their channels, zeros in their padded shape, their stream."""
         channel = at = 0
         for blocks, depth in self._blocks:
-            padded_depth = _round_up(depth, self.micro_depth)
+            padded_depth = round_up(depth, self.micro_depth)
             padded = np.zeros((blocks, padded_depth, *self.shape[1:3], self._padded_inputs), np.int16)
             size = blocks * padded_depth * self._padded_inputs * self._padded_taps
             yield slice(channel, channel + blocks * depth), padded, stream[at : at + size].reshape(blocks, -1)
@@ -105,7 +104,7 @@ class WeightOrder:
             rest = stream.view(lanes)[:, first * per_group : last * per_group].reshape(blocks, slices, -1)
             for sub_kernel in self._sub_kernels(padded.view(lanes)[..., first:last]):
                 height, width = sub_kernel.shape[2:4]
-                size = groups * depth * _round_up(height * width, self._tap_multiple)
+                size = groups * depth * round_up(height * width, self._tap_multiple)
                 part, rest = rest[..., :size], rest[..., size:]
                 if self.part_kernel:
                     part = part.reshape(blocks, slices, groups, depth // micro, -1, micro).transpose(
@@ -128,10 +127,6 @@ class WeightOrder:
 def core_share(total: int, core: int, cores: int) -> int:
     """Cores take channels in turn."""
     return len(range(core, total, cores))
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def _equal_parts(total: int, size: int) -> list[tuple[int, int]]:
