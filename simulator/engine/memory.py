@@ -41,10 +41,8 @@ def _has_slack(array: Bytes) -> bool:
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    return (
-        array.flags.c_contiguous
-        and owner.ctypes.data + owner.nbytes >= array.ctypes.data + array.size + SLACK
-    )
+    spare = _extent(owner)[1] - _extent(array)[1]
+    return array.flags.c_contiguous and spare >= SLACK
 
 
 class Job(NamedTuple):
@@ -81,20 +79,11 @@ class Memory:
         Their constant operands then reach past the constants, where a board has some other data.
         """
         constants = self.regions.get(CONSTANTS_REGION, np.empty(0, np.uint8))
-        for op in ops:
-            if isinstance(op, Kernel) and op.mode is Mode.MUL and isinstance(op.ifm2, FeatureMap):
-                start, end = View.of(op.ifm2, 0).extents()[0]
-                is_stray = start < len(constants) < end <= len(constants) + _LONGEST_STRAY_READ
-                if is_stray and (op.ifm2.region, op.ifm2.bits) == (CONSTANTS_REGION, 32):
-                    extended = self.regions[CONSTANTS_REGION] = new_region(
-                        len(constants) + _LONGEST_STRAY_READ
-                    )
-                    extended[: len(constants)] = constants
-                    extended.flags.writeable = False
-                    self.notes.append(
-                        f"{name(op)} reads past the end of the constants, and finds noise there"
-                    )
-                    return
+        if stray := next((op for op in ops if _multiplies_past(op, len(constants))), None):
+            extended = self.regions[CONSTANTS_REGION] = new_region(len(constants) + _LONGEST_STRAY_READ)
+            extended[: len(constants)] = constants
+            extended.flags.writeable = False
+            self.notes.append(f"{name(stray)} reads past the end of the constants, and finds noise there")
 
     @staticmethod
     def _usable(number: int, array: Bytes) -> Bytes:
@@ -136,11 +125,10 @@ class Memory:
         return start + offset
 
     def _resolve_dma(self, op: Dma) -> Job:
-        source = _transfer(
-            op, self._bounds(op, op.source.region)[0] + op.source.address, op.source_dimensions
-        )
-        bounds = self._shram_extent if op.to_shram else self._bounds(op, op.target.region)
-        target = _transfer(op, bounds[0] + op.target.address, op.target_dimensions)
+        source_start, _ = self._bounds(op, op.source.region)
+        target_start, _ = self._shram_extent if op.to_shram else self._bounds(op, op.target.region)
+        source = _transfer(op, source_start + op.source.address, op.source_dimensions)
+        target = _transfer(op, target_start + op.target.address, op.target_dimensions)
         if not op.to_shram:
             self._check_writable(op, op.target.region)
         self._check(op, "source", source.extents(), op.source.region)
@@ -189,9 +177,17 @@ class Memory:
             raise Error(f"{name(op)} writes to region {region}, which holds constants. The file is damaged")
 
 
+def _multiplies_past(op: Kernel | Dma, constants: int) -> bool:
+    if isinstance(op, Dma) or op.mode is not Mode.MUL or not isinstance(op.ifm2, FeatureMap):
+        return False
+    start, end = View.of(op.ifm2, 0).extents()[0]
+    is_wide_constant = op.ifm2.region == CONSTANTS_REGION and op.ifm2.bits == 32
+    return is_wide_constant and start < constants < end <= constants + _LONGEST_STRAY_READ
+
+
 def _extent(array: Bytes) -> Extent:
     start = array.ctypes.data
-    return start, start + array.size
+    return start, start + array.nbytes
 
 
 def _transfer(op: Dma, address: int, dimensions: int) -> View:

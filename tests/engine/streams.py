@@ -23,7 +23,7 @@ def dense(address, shape=(1, 4, 16), bits=8, region=1):
 
 
 def kernel(mode, ifm, ofm, **fields):
-    op = Kernel(mode, ifm, ofm, Shape(2, 2, 16), Banks(0, 0, 0), Activation(-128, 127), ofm_scale=Scale())
+    op = Kernel(mode, ifm, ofm, Shape(2, 2, 16), Banks(46, 18, 46), Activation(-128, 127), ofm_scale=Scale())
     return replace(op, **fields)
 
 

@@ -1,4 +1,4 @@
-"""Routines, the steps that call them, and the table of steps that one numba call walks.
+"""Routines, the steps that call them, and the table of steps that one call walks.
 
 A routine's positional parameters specialise it: each combination is compiled when first needed. Its
 keyword parameters are the fields of a step, which it reads from the step's row of the table.

@@ -63,8 +63,9 @@ def _divisors(op: Kernel) -> NDArray[np.int64]:
 
     def inside(outputs: int, stride: int, size: int, before: int, after: int) -> NDArray[np.int64]:
         starts = np.arange(outputs) * stride
-        ends: NDArray[np.int64] = np.minimum(starts + size, starts[-1] + size - after)
-        return (ends - np.maximum(starts, before)).clip(1)
+        ends = np.minimum(starts + size, starts[-1] + size - after)
+        counts: NDArray[np.int64] = np.maximum(ends - np.maximum(starts, before), 1)
+        return counts
 
     window, (top, left, bottom, right) = op.window, op.window.padding
     rows = inside(op.ofm.shape.height, window.stride_y, window.height, top, bottom)
