@@ -40,7 +40,7 @@ class Grower(Graph):
         if self.pick(0, 0, 0, 1):
             return self.op("cast", x, type="i32")
         return self.rescale(
-            x, "i32", self.pick(1.0, 1.0, 1.0, 2.0**-3, 0.77), (self.zero() if zero is None else zero, 0)
+            x, "i32", self.pick(1.0, 1.0, 1.0, 2.0**-3, 4.0, 0.77), (self.zero() if zero is None else zero, 0)
         )
 
     def narrowed(self, x, about=1.0):

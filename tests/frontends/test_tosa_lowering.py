@@ -138,6 +138,14 @@ def test_prelu_stays_in_8_bits(steepest):
     run_exactly(text, CODES.repeat(8).reshape(x.shape))
 
 
+@pytest.mark.parametrize("double", [False, True])
+def test_a_sum_of_shifted_codes_is_one_operation(double):
+    g = Graph()
+    shifted = g.rescale(g.input((1, 5, 3, 24)), "i32", 2.0**18, (7, 0), double)
+    total = g.op("reduce_sum", g.op("reduce_sum", shifted, axis=1), axis=2)
+    check(g.text(g.rescale(total, "i8", 2.0**-22, (0, -3), double)), ["average_pool"])
+
+
 def test_a_mean_is_one_operation():
     g = Graph()
     check(g.text(g.mean(g.input((1, 7, 7, 24)), (1, 2), (-128, 6))), ["average_pool"])

@@ -35,6 +35,8 @@ def _reverse(node: Node) -> Dims:
 
 @rule("tosa.table")
 def _table(node: Node) -> Dims:
+    if node.input(0).dtype == "int16" and node.output.dtype != "int32":
+        raise Mismatch(f"a table of int16 gives int32, and this one declares {node.output.dtype}")
     d.join(node.input(1).dims, (256 if node.input(0).numpy_type.itemsize == 1 else 513,))
     return node.input(0).dims
 

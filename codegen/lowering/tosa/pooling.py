@@ -1,5 +1,7 @@
 """Pools and reductions."""
 
+import math
+
 from codegen.graph import Node, Tensor
 from codegen.graph.primitives import Arithmetic
 from codegen.lowering.averages import average
@@ -21,6 +23,7 @@ from codegen.lowering.tosa.operands import (
     zero_points,
 )
 from codegen.lowering.tosa.stage import Stage, staged
+from codegen.lowering.tosa.sums import absorbing, addend
 from codegen.lowering.windows import maximum
 
 
@@ -46,6 +49,14 @@ def total(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     x, axes = node.input(0), [node.attrs["axis"]]
     while b.graph.is_private(x) and (earlier := b.producer(x, "tosa.reduce_sum")):
         x, axes = earlier.input(0), [*axes, earlier.attrs["axis"]]
+    term = addend(b, x)
+    if (
+        term and (gain := term.gain) and gain.bit_count() == 1
+    ):  # widened with a shift, which can move to the end
+        count = math.prod(x.shape[axis] for axis in set(axes))
+        sums = range(count * int(term.centred[0]), count * int(term.centred[-1]) + 1)
+        if how := absorbing(stage.after(term.zero_point), gain.bit_length() - 1, sums, stage.dtype):
+            return reduce_sum(b, term.tensor, axes, stage.dtype, how)
     x, zero = narrowed(b, x) or Codes(x)
     return reduce_sum(b, x, axes, stage.dtype, stage.after(zero))
 

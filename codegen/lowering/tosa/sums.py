@@ -7,6 +7,7 @@
 The hardware's operand stage is chosen by trying it on every code, so it is exact by construction.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from codegen.lowering.builder import Builder
 from codegen.lowering.limits import integers
 from codegen.lowering.maps import elementwise
 from codegen.lowering.pointwise import codes
+from codegen.lowering.tflite.scaling import first_exact
 from codegen.lowering.tosa.operands import RESHAPES, narrowed_pair, scalar
 from codegen.lowering.tosa.stage import Stage, staged
 from codegen.reference.primitives import finished, scaled
@@ -26,7 +28,7 @@ from codegen.reference.tosa.scaling import rescaling
 
 _ROUNDINGS: tuple[Rounding, ...] = ("double", "natural")
 _LONGEST_CHAIN = 8
-_MOST_SUMS = 1 << 18  # that are tried one by one
+_MOST_SUMS = 1 << 20  # that are tried one by one
 
 
 class Addend(NamedTuple):
@@ -54,7 +56,7 @@ def add_or_subtract(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     op = node.op.replace("tosa", "npu")
     if stage.per_channel or node.output.dtype != "int32":
         return None
-    left, right = (_addend(b, x) for x in node.operands)
+    left, right = (addend(b, x) for x in node.operands)
     if left and right and left.tensor.dtype == right.tensor.dtype and stage.dtype in NARROW:
         how = stage.after(left.zero_point, right.zero_point)
         if exact := _with_gains(left, right, how, stage.dtype) or _aligned(left, right, how):
@@ -69,13 +71,13 @@ def add_or_subtract(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     return elementwise(b, op, node.operands, stage.dtype, stage.shifting(stage.shift))
 
 
-def _addend(b: Builder, x: Tensor, depth: int = _LONGEST_CHAIN) -> Addend | None:
+def addend(b: Builder, x: Tensor, depth: int = _LONGEST_CHAIN) -> Addend | None:
     if x.dtype in NARROW:
         return Addend(x, 0, Scale(), codes(x.dtype).astype(np.int64))
     node = b.producer(x, *RESHAPES, "tosa.cast", "tosa.rescale", "tosa.logical_left_shift")
     if not depth or x.dtype != "int32" or not node or node.attrs.get("input_unsigned"):
         return None
-    if node.input(0).size != x.size or not (inner := _addend(b, node.input(0), depth - 1)):
+    if node.input(0).size != x.size or not (inner := addend(b, node.input(0), depth - 1)):
         return None
     inner = inner._replace(tensor=b.reshape(inner.tensor, x.shape))
     if node.op == "tosa.rescale":
@@ -93,12 +95,12 @@ def _addend(b: Builder, x: Tensor, depth: int = _LONGEST_CHAIN) -> Addend | None
     return inner
 
 
-def _times(addend: Addend, scale: Scale, rounding: Rounding) -> Addend | None:
-    values = scaled(addend.values, *scale, rounding)
+def _times(inner: Addend, scale: Scale, rounding: Rounding) -> Addend | None:
+    values = scaled(inner.values, *scale, rounding)
     if not -(1 << 31) <= values.min() <= values.max() < 1 << 31:
         return None
-    product = Scale(addend.scale.multiplier * scale.multiplier, addend.scale.shift + scale.shift)
-    return addend._replace(scale=product, values=values)
+    product = Scale(inner.scale.multiplier * scale.multiplier, inner.scale.shift + scale.shift)
+    return inner._replace(scale=product, values=values)
 
 
 def _with_gains(left: Addend, right: Addend, how: Arithmetic, dtype: str) -> Arithmetic | None:
@@ -107,20 +109,27 @@ def _with_gains(left: Addend, right: Addend, how: Arithmetic, dtype: str) -> Ari
     if gains[0] is None or gains[1] is None:
         return None
     excess = max(0, max(gains[0], gains[1]).bit_length() - 16)
-    smaller, (multiplier, shift) = Gains(gains[0] >> excess, gains[1] >> excess), how.scales[0]
-    if (smaller.a << excess, smaller.b << excess) != gains or shift < excess:
+    smaller = Gains(gains[0] >> excess, gains[1] >> excess)
+    if (smaller.a << excess, smaller.b << excess) != gains:
         return None
-    faster = replace(how, operands=smaller, scales=(Scale(multiplier, shift - excess),))
-    if not excess or how.rounding == "natural":
-        return faster
-    step = int(np.gcd(*smaller))
     reach = int(np.abs(left.values).max() + np.abs(right.values).max()) >> excess
-    if reach > _MOST_SUMS * step:
+    sums = range(-reach, reach + 1, math.gcd(*smaller) or 1)
+    return absorbing(replace(how, operands=smaller), excess, sums, dtype)
+
+
+def absorbing(how: Arithmetic, bits: int, sums: range, dtype: str) -> Arithmetic | None:
+    """An output stage that gives for each of the sums what `how` gives for `sum << bits`."""
+    multiplier, shift = how.scales[0]
+    if shift < bits:
         return None
-    sums = np.arange(-reach, reach + 1, step)
-    expected = finished(sums << excess, how, dtype)
-    candidates = (replace(faster, rounding=rounding) for rounding in _ROUNDINGS)
-    return next((each for each in candidates if (finished(sums, each, dtype) == expected).all()), None)
+    shorter = replace(how, scales=(Scale(multiplier, shift - bits),))
+    if not bits or how.rounding == "natural" or shift <= 31:
+        return shorter
+    if len(sums) > _MOST_SUMS:
+        return None
+    values = np.arange(sums.start, sums.stop, sums.step)
+    candidates = (replace(shorter, rounding=rounding) for rounding in _ROUNDINGS)
+    return first_exact(candidates, values, finished(values << bits, how, dtype))
 
 
 def _aligned(left: Addend, right: Addend, how: Arithmetic) -> Arithmetic | None:
