@@ -77,7 +77,8 @@ def _maps(node: Node) -> int:
 def _regions(function: Function, graph: Graph) -> Iterator[dict[Node, None]]:
     free = {node for node in function.nodes if _maps(node)}
     for first in function.nodes:
-        region, pending = {}, [first]
+        region: dict[Node, None] = {}
+        pending = [first]
         while pending:
             if (node := pending.pop()) in free:
                 free.remove(node)

@@ -233,6 +233,12 @@ def test_a_linear_layer_costs_the_same_as_fully_connected():
     assert cost(serialise(g.text(y))) == cost(tflite.write(module_of([x], [z], layer)))
 
 
+def test_a_long_average_pool_is_on_the_npu():
+    g = Graph()
+    text = g.text(g.average_pool(g.input((1, 256, 400, 1)), (256, 400), zeros=(-128, -128)))
+    assert not run_exactly(text).host_operators
+
+
 def test_a_long_mean_is_placed_as_tflites_is():
     g = Graph()
     text = g.text(g.mean(g.input((1, 256, 400)), (1, 2), (-128, -128)))

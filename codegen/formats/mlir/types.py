@@ -91,7 +91,8 @@ class TypeParser(Scanner):
             raise self.error("a quantised type needs a scale")
         if len(steps) > 1:  # TOSA's operators ignore these, and converters leave the axis stale
             return storage
-        return storage._replace(quantisation=Quantisation(*zip(*steps, strict=True)))
+        scale, zero_point = steps[0]
+        return storage._replace(quantisation=Quantisation((scale,), (zero_point,)))
 
     def _step(self) -> tuple[float, int]:
         scale = float(self.require(_REAL, "a scale"))

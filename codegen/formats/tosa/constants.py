@@ -16,7 +16,7 @@ def stored_bytes(tensor: Tensor) -> int:
 def unpack(data: Array, tensor: Tensor) -> Array:
     """A flat array of the tensor's type, from little-endian bytes."""
     if tensor.dtype == "int4":
-        return (np.stack([data << 4, data], axis=1).view(np.int8) >> 4).reshape(-1)[: tensor.size]
+        return np.asarray(np.stack([data << 4, data], axis=1).view(np.int8) >> 4).reshape(-1)[: tensor.size]
     if tensor.dtype == "int48":
-        return np.pad(data.reshape(-1, 6), ((0, 0), (2, 0))).view("<i8").reshape(-1) >> 16
+        return np.asarray(np.pad(data.reshape(-1, 6), ((0, 0), (2, 0))).view("<i8").reshape(-1) >> 16)
     return data != 0 if tensor.dtype == "bool" else data.view(tensor.numpy_type)

@@ -180,7 +180,7 @@ class Inference:
         if not (reference.supports(node) and reference.is_pure(node)):
             return []
         try:
-            return reference.Interpreter(self._module).evaluate(node, [t and t.value for t in node.inputs])
+            return reference.Interpreter(self._module).evaluate(node, [None] * len(node.inputs))
         except Error:
             return []
 

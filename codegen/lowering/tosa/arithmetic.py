@@ -12,7 +12,7 @@ from codegen.lowering.pointwise import pointwise
 from codegen.lowering.registry import guard, lowering
 from codegen.lowering.tosa.bounds import bounds, require_no_overflow, unwrapped_bounds
 from codegen.lowering.tosa.logic import chosen, exceeds
-from codegen.lowering.tosa.operands import narrowed_pair, pick, scalar, widen, zero_points
+from codegen.lowering.tosa.operands import narrowed_pair, pick, scalar, unzipped, widen, zero_points
 from codegen.lowering.tosa.rectifiers import leaky_relu
 from codegen.lowering.tosa.stage import Stage, fused, staged
 
@@ -35,7 +35,7 @@ def multiply(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     if not shift:
         require_no_overflow(unwrapped_bounds(b, node.output))
     pair = narrowed_pair(b, node)
-    operands, zeros = zip(*pair, strict=True) if pair else (node.operands[:2], (0, 0))
+    operands, zeros = unzipped(pair) if pair else (node.operands[:2], (0, 0))
     if stage.shift is not None:
         return elementwise(b, "npu.mul", operands, stage.dtype, stage.shifting(shift + stage.shift, *zeros))
     if pair and stage.dtype in NARROW:

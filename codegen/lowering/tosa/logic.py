@@ -11,7 +11,7 @@ from codegen.lowering.limits import integers
 from codegen.lowering.maps import convert, elementwise, look_up
 from codegen.lowering.pointwise import codes, pointwise, tabulate
 from codegen.lowering.registry import lowering
-from codegen.lowering.tosa.operands import as_number, integers_or_booleans, narrowed_pair, retyped
+from codegen.lowering.tosa.operands import as_number, integers_or_booleans, narrowed_pair, retyped, unzipped
 from codegen.lowering.tosa.rectifiers import prelu
 
 _BITWISE = {f"tosa.bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")}
@@ -40,7 +40,7 @@ def chosen(b: Builder, condition: Tensor, if_true: Tensor, if_false: Tensor) -> 
 def compare(b: Builder, node: Node) -> Tensor:
     """A subtraction, clamped to its sign."""
     pair = narrowed_pair(b, node)
-    operands, zeros = zip(*pair, strict=True) if pair else ([as_number(b, x) for x in node.operands], (0,))
+    operands, zeros = unzipped(pair) if pair else ([as_number(b, x) for x in node.operands], (0,))
     how = replace(_POSITIVE, input_zero_points=zeros, output_zero_point=int(node.op == "tosa.greater_equal"))
     if node.op != "tosa.equal":
         return retyped(b, elementwise(b, "npu.sub", operands, "int8", how), "bool")

@@ -110,6 +110,10 @@ def narrowed_pair(
     return None if one_zero_point and left.zero_point != right.zero_point else (left, right)
 
 
+def unzipped(pair: tuple[Codes, Codes]) -> tuple[list[Tensor], tuple[int, ...]]:
+    return [codes.tensor for codes in pair], tuple(codes.zero_point for codes in pair)
+
+
 def _constant_like(b: Builder, x: Tensor, other: Codes, one_zero_point: bool) -> Codes | None:
     if not x.is_constant:
         return None

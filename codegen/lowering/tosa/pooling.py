@@ -33,7 +33,13 @@ def max_pool(b: Builder, node: Node) -> Tensor:
     return maximum(b, *sliding(b, node, node.input(0), node.attrs["kernel"]), Arithmetic())
 
 
-@lowering("tosa.avg_pool2d", limits=[narrow, constant("zero points", 1, 2)])
+def exact_reciprocal(node: Node) -> object:
+    """A window's sum must stay below 2^29, beyond which TOSA's reciprocal is not exact."""
+    count = math.prod(node.attrs["kernel"])
+    return f"{count} values" if count << (15 if node.input(0).dtype == "int16" else 8) >= 1 << 29 else None
+
+
+@lowering("tosa.avg_pool2d", limits=[narrow, constant("zero points", 1, 2), exact_reciprocal])
 def average_pool(b: Builder, node: Node) -> Tensor:
     """Any batch and stride. TOSA's reciprocal rounds ties away from the zero point, as the NPU does."""
     input_zero, output_zero = zero_points(node)

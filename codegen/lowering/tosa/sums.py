@@ -20,8 +20,7 @@ from codegen.lowering.builder import Builder
 from codegen.lowering.limits import integers
 from codegen.lowering.maps import elementwise
 from codegen.lowering.pointwise import codes
-from codegen.lowering.tflite.scaling import first_exact
-from codegen.lowering.tosa.operands import RESHAPES, narrowed_pair, scalar
+from codegen.lowering.tosa.operands import RESHAPES, narrowed_pair, scalar, unzipped
 from codegen.lowering.tosa.stage import Stage, staged
 from codegen.reference.primitives import finished, scaled
 from codegen.reference.tosa.scaling import rescaling
@@ -62,7 +61,7 @@ def add_or_subtract(b: Builder, node: Node, stage: Stage) -> Tensor | None:
         if exact := _with_gains(left, right, how, stage.dtype) or _aligned(left, right, how):
             return elementwise(b, op, [left.tensor, right.tensor], stage.dtype, exact)
     if pair := narrowed_pair(b, node):
-        operands, zeros = zip(*pair, strict=True)
+        operands, zeros = unzipped(pair)
         if stage.dtype in NARROW or stage.shift is not None:
             how = stage.after(*zeros) if stage.shift is None else stage.shifting(stage.shift, *zeros)
             return elementwise(b, op, operands, stage.dtype, how)
@@ -128,8 +127,11 @@ def absorbing(how: Arithmetic, bits: int, sums: range, dtype: str) -> Arithmetic
     if len(sums) > _MOST_SUMS:
         return None
     values = np.arange(sums.start, sums.stop, sums.step)
-    candidates = (replace(shorter, rounding=rounding) for rounding in _ROUNDINGS)
-    return first_exact(candidates, values, finished(values << bits, how, dtype))
+    expected = finished(values << bits, how, dtype)
+    # Often the first rounding only moves ties away from zero, as a slightly larger multiplier does.
+    larger = replace(shorter, scales=(Scale(multiplier + 1, shift - bits),), rounding="natural")
+    candidates = shorter, replace(shorter, rounding="natural"), larger
+    return next((each for each in candidates if (finished(values, each, dtype) == expected).all()), None)
 
 
 def _aligned(left: Addend, right: Addend, how: Arithmetic) -> Arithmetic | None:

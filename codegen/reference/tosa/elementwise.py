@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from codegen.graph import Array, Node
 from codegen.reference.registry import operator
@@ -75,33 +74,33 @@ def extreme(node: Node) -> np.ufunc:
 
 
 @operator("tosa.maximum", "tosa.minimum")
-def maximum_or_minimum(node: Node, a: Array, b: Array) -> ArrayLike:
+def maximum_or_minimum(node: Node, a: Array, b: Array) -> Any:
     return extreme(node)(a, b)
 
 
 @operator("tosa.reduce_max", "tosa.reduce_min")
-def reduce_extreme(node: Node, x: Array) -> ArrayLike:
+def reduce_extreme(node: Node, x: Array) -> Any:
     return _reduce(extreme(node).reduce, node, x)
 
 
 @operator("tosa.argmax")
-def argmax(node: Node, x: Array) -> ArrayLike:
+def argmax(node: Node, x: Array) -> Any:
     if node.attrs["nan_mode"] == "IGNORE":
         x = np.where(np.isnan(x), -np.inf, x)
     return np.argmax(x, axis=node.attrs["axis"])
 
 
 @operator("tosa.mul")
-def mul(node: Node, a: Array, b: Array, shift: Array) -> ArrayLike:
+def mul(node: Node, a: Array, b: Array, shift: Array) -> Any:
     product = wide(a) * wide(b)
     return scaled(product, 1, shift.item()) if shift.item() else product
 
 
 @operator("tosa.arithmetic_right_shift")
-def arithmetic_right_shift(node: Node, a: Array, b: Array) -> ArrayLike:
+def arithmetic_right_shift(node: Node, a: Array, b: Array) -> Any:
     return scaled(wide(a), 1, wide(b)) if node.attrs["round"] else wide(a) >> wide(b)
 
 
 @operator("tosa.logical_right_shift")
-def logical_right_shift(node: Node, a: Array, b: Array) -> ArrayLike:
+def logical_right_shift(node: Node, a: Array, b: Array) -> Any:
     return wide(a, unsigned=True) >> wide(b)

@@ -1,9 +1,8 @@
 """TOSA operators that change a tensor's type or scale."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from codegen.graph import Array, Node
 from codegen.graph.primitives import Arithmetic, Rounding, Scale
@@ -63,7 +62,7 @@ def rescaling(node: Node) -> Rescaling | None:
 
 
 @operator("tosa.rescale")
-def rescale(node: Node, x: Array, multiplier: Array, shift: Array, x_zero: Array, y_zero: Array) -> ArrayLike:
+def rescale(node: Node, x: Array, multiplier: Array, shift: Array, x_zero: Array, y_zero: Array) -> Any:
     x_unsigned, y_unsigned = node.attrs["input_unsigned"], node.attrs["output_unsigned"]
     centred = wide(x, x_unsigned) - wide(x_zero, x_unsigned)
     y = scaled(centred, wide(multiplier), wide(shift), node.attrs["rounding_mode"] == "DOUBLE_ROUND")
@@ -71,14 +70,14 @@ def rescale(node: Node, x: Array, multiplier: Array, shift: Array, x_zero: Array
 
 
 @operator("tosa.cast")
-def cast(node: Node, x: Array) -> ArrayLike:
+def cast(node: Node, x: Array) -> Any:
     if x.dtype.kind == "f" and node.output.numpy_type.kind in "iu":
         return saturated(np.rint(wide(x)), node.output)
     return wide(x, node.attrs["input_unsigned"])
 
 
 @operator("tosa.table")
-def table(node: Node, x: Array, entries: Array) -> ArrayLike:
+def table(node: Node, x: Array, entries: Array) -> Any:
     """An int16 input is interpolated between 513 entries, and the result keeps 7 fraction bits."""
     if x.itemsize == 1:
         return entries[wide(x) + 128]
@@ -88,11 +87,11 @@ def table(node: Node, x: Array, entries: Array) -> ArrayLike:
 
 
 @operator("tosa.clamp")
-def clamp(node: Node, x: Array) -> ArrayLike:
+def clamp(node: Node, x: Array) -> Any:
     at_least, at_most = (np.fmax, np.fmin) if node.attrs["nan_mode"] == "IGNORE" else (np.maximum, np.minimum)
     return at_most(at_least(x, node.attrs["min_val"]), node.attrs["max_val"])
 
 
 @operator("tosa.negate")
-def negate(node: Node, x: Array, x_zero: Array, y_zero: Array) -> ArrayLike:
+def negate(node: Node, x: Array, x_zero: Array, y_zero: Array) -> Any:
     return saturated(y_zero.item() - (wide(x) - x_zero.item()), node.output)

@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from codegen.graph import Array, Node
 from codegen.reference.registry import check_size, operator
@@ -36,22 +35,21 @@ def _taps(
     limits.WORK.check(math.prod(kernel) * max(size * units // math.prod(strides), 1 << 16), str(node))
     x = np.pad(x, amounts, constant_values=fill)
     extents = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(x, extents, tuple(range(1, x.ndim - 1)))
+    axes: Any = tuple(range(1, x.ndim - 1))  # numpy's annotations allow only one
+    windows = np.lib.stride_tricks.sliding_window_view(x, extents, axes)
     windows = windows[:, *(slice(None, None, step) for step in (*strides, 1, *dilations))]
     return ((tap, windows[..., *tap]) for tap in np.ndindex(*kernel))
 
 
 @operator("tosa.conv2d", "tosa.conv3d")
-def conv(node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array) -> ArrayLike:
+def conv(node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array) -> Any:
     w = _centred(weights, w_zero)
     taps = _taps(node, _centred(x, x_zero), w.shape[1:-1], units=len(w))
     return _finish(node, sum(np.tensordot(seen, w[:, *tap], (-1, -1)) for tap, seen in taps) + bias)
 
 
 @operator("tosa.depthwise_conv2d")
-def depthwise_conv(
-    node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array
-) -> ArrayLike:
+def depthwise_conv(node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array) -> Any:
     w = _centred(weights, w_zero)
     taps = _taps(node, _centred(x, x_zero), w.shape[:2], units=w.shape[3])
     sums: Any = sum(seen[..., None] * w[tap] for tap, seen in taps)
@@ -59,9 +57,7 @@ def depthwise_conv(
 
 
 @operator("tosa.transpose_conv2d")
-def transpose_conv(
-    node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array
-) -> ArrayLike:
+def transpose_conv(node: Node, x: Array, weights: Array, bias: Array, x_zero: Array, w_zero: Array) -> Any:
     x, w = _centred(x, x_zero), _centred(weights, w_zero)
     (top, bottom, left, right), (stride_y, stride_x) = node.attrs["out_pad"], node.attrs["stride"]
     height, width = (x.shape[1] - 1) * stride_y + 1, (x.shape[2] - 1) * stride_x + 1
@@ -77,19 +73,19 @@ def transpose_conv(
 
 
 @operator("tosa.matmul")
-def matmul(node: Node, a: Array, b: Array, a_zero: Array, b_zero: Array) -> ArrayLike:
+def matmul(node: Node, a: Array, b: Array, a_zero: Array, b_zero: Array) -> Any:
     limits.WORK.check(a.size * b.shape[-1], str(node))
     return _finish(node, _centred(a, a_zero) @ _centred(b, b_zero))
 
 
 @operator("tosa.max_pool2d")
-def max_pool(node: Node, x: Array) -> ArrayLike:
+def max_pool(node: Node, x: Array) -> Any:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return reduce(extreme(node), (seen for _, seen in _taps(node, x, node.attrs["kernel"], lowest)))
 
 
 @operator("tosa.avg_pool2d")
-def average_pool(node: Node, x: Array, x_zero: Array, y_zero: Array) -> ArrayLike:
+def average_pool(node: Node, x: Array, x_zero: Array, y_zero: Array) -> Any:
     def window_sums(values: Array) -> Any:
         return sum(seen for _, seen in _taps(node, values, node.attrs["kernel"]))
 
@@ -108,7 +104,7 @@ def resize_samples(node: Node, axis: int, size: int) -> tuple[Array, Array, Arra
 
 
 @operator("tosa.resize")
-def resize(node: Node, x: Array, *_: Array) -> ArrayLike:
+def resize(node: Node, x: Array, *_: Array) -> Any:
     """Integer interpolation is left unscaled: a RESCALE follows to divide by the two units."""
     y = wide(x)
     for axis in (1, 2):
