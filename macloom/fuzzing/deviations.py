@@ -16,8 +16,8 @@ class Deviation(NamedTuple):
     name: str
     applies: Test
     largest: float = math.inf  # the most by which a value may differ
-    beside: Test | None = None  # if it takes a second layer, which shares a tensor with the first
-    symptom: str = ""  # words that the failure must hold
+    beside: Test = lambda node: node.op in _RESHAPES.split()  # a neighbour that may be needed to show it
+    symptom: str = ""  # if given, the words by which the failure of the whole graph is known
 
     @property
     def title(self) -> str:
@@ -95,6 +95,9 @@ _RESHAPES = "RESHAPE SQUEEZE EXPAND_DIMS"
 _SLICES = "SLICE STRIDED_SLICE SPLIT SPLIT_V UNPACK"
 _RESIZES = "RESIZE_NEAREST_NEIGHBOR RESIZE_BILINEAR"
 
+_STATE = "CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"
+
+BLOCKDEP = "Vela: BLOCKDEP too large"  # of a stream, so of no layer
 DEVIATIONS = (
     _tflm("int16 TRANSPOSE_CONV with an int32 bias", _is("TRANSPOSE_CONV", _has_narrow_bias, dtypes="int16")),
     _tflm("int32 ADD with an activation", _is("ADD", _is_activated, dtypes="int32")),
@@ -119,7 +122,9 @@ DEVIATIONS = (
         beside=_is(f"{_CONVOLUTIONS} MAX_POOL_2D AVERAGE_POOL_2D", _has_batches),
     ),
     _vela("reshape after a resize by one", _is(_RESHAPES), beside=_is(_RESIZES, _keeps_size)),
-    _vela("reshape beside a host operator", _is(_RESHAPES), beside=bool, symptom="cannot be run"),
+    _vela("reshape beside a host operator", _is(_RESHAPES), symptom="cannot be run on"),
+    _vela("second reader of a dilation by batches", _is("SPACE_TO_BATCH_ND"), symptom="nothing writes"),
+    _vela("order of operators on variables", _is(_STATE), symptom="reordered"),
 )
 
 

@@ -1,13 +1,14 @@
 """Tries Vela on a case, and tells its known deviations from new ones.
 
 A failure is known only if each suspect layer goes wrong in the known way when compiled alone, or with the one
-neighbour that its fault needs, and the rest of the graph is right without those layers.
+neighbour that its fault needs, and the rest of the graph is right without those layers. A few faults are
+known by their symptom instead.
 """
 
 from typing import NamedTuple
 
 from codegen.formats import tflite
-from codegen.graph import Node
+from codegen.graph import Module, Node
 from macloom.fuzzing import deviations, outside
 from macloom.fuzzing.case import Case
 from macloom.fuzzing.deviations import Deviation
@@ -27,28 +28,36 @@ class _Fault(NamedTuple):
 def try_vela(case: Case, outcome: Outcome) -> None:
     trace = Trace.of(case.module, case.samples)
     fault = _fault(trace, case, outcome)
-    if fault is None:
-        return
-    known = {node: found for node in case.module.main.nodes if (found := _deviation(node, trace, case))}
-    outcome.deviations += [deviation.title for deviation in known.values()]
-    if known:
-        fault = _fault(trace.only(set(case.module.main.nodes) - set(known)), case, Outcome())
-    if fault:
-        raise fault.failure
+    while fault:
+        nodes = trace.module.main.nodes
+        known = {node: found for node in nodes if (found := _deviation(node, trace, fault, case))}
+        if not known:
+            raise fault.failure
+        outcome.deviations += [deviation.title for deviation in known.values()]
+        trace = trace.only(set(nodes) - set(known))
+        fault = _fault(trace, case, Outcome())
 
 
-def _deviation(node: Node, trace: Trace, case: Case) -> Deviation | None:
+def _deviation(node: Node, trace: Trace, whole: _Fault, case: Case) -> Deviation | None:
     tensors = {*node.operands, *node.outputs}
     others = (other for other in trace.module.main.nodes if other is not node)
     neighbours = [other for other in others if not tensors.isdisjoint((*other.operands, *other.outputs))]
     for known in deviations.of("vela", node):
-        for part in (
-            [[node, other] for other in neighbours if known.beside(other)] if known.beside else [[node]]
-        ):
+        if known.symptom:
+            if known.symptom in str(whole.failure):
+                return known
+            continue
+        for part in [[node], *([node, other] for other in neighbours if known.beside(other))]:
             fault = _fault(trace.only(part), case, Outcome())
-            if fault and fault.largest <= known.largest and known.symptom in str(fault.failure):
+            if fault and fault.largest <= known.largest:
                 return known
     return None
+
+
+def _state_operators(module: Module) -> list[str]:
+    return [
+        node.op for node in module.main.nodes if node.op in ("CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
+    ]
 
 
 def _fault(trace: Trace, case: Case, outcome: Outcome) -> _Fault | None:
@@ -66,12 +75,16 @@ def _fault(trace: Trace, case: Case, outcome: Outcome) -> _Fault | None:
         simulator = Simulator(compiled)
         outcome.program = simulator.program._program
         for finding in errors_in(simulator.findings):
-            return _Fault(Failure(finding.kind, f"Vela's commands have a finding: {finding}"))
+            if finding.kind != "blockdep-too-large":
+                return _Fault(Failure(finding.kind, f"Vela's commands have a finding: {finding}"))
+            outcome.deviations.append(deviations.BLOCKDEP)
         actual = [simulator.run(*sample) for sample in trace.samples]
     except Error as refusal:
         return _Fault(Failure("refusal", f"Vela's file cannot be run: {refusal}"))
     if not (gap := first_difference(trace.module, trace.results, actual)):
         return None
+    if _state_operators(trace.module) != _state_operators(outcome.program.module):
+        return _Fault(Failure("order", f"Vela reordered the operators on variables, and differs in {gap}"))
     failure = Failure("difference", f"Vela's network differs from the reference in {gap}")
     pairs = [pair for run in zip(trace.results, actual, strict=True) for pair in zip(*run, strict=True)]
     if any(wanted.size != given.size for wanted, given in pairs):

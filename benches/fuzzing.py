@@ -1,0 +1,60 @@
+"""Runs `macloom fuzz` on one seed after another, and sums the reports. A failure ends only its own seed.
+
+python -m benches.fuzzing [--examples N] [--minutes M] [--seed N] [--compiler vela] [--oracle tflm]
+"""
+
+import argparse
+import math
+import secrets
+import sys
+import time
+from pathlib import Path
+
+from macloom.fuzzing.campaign import Campaign
+from macloom.fuzzing.case import cases
+from macloom.fuzzing.coverage import Coverage
+
+PER_SEED = 250
+# Signals to the driver, and DMA in two and three dimensions.
+NOT_EMITTED = {"IRQ", "PMU_MASK", "DMA0_SIZE0", "DMA0_SIZE1", "DMA0_SKIP0", "DMA0_SKIP1"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--examples", type=int, default=10_000)
+    parser.add_argument("--minutes", type=float, default=math.inf)
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(1 << 32), help="The first.")
+    parser.add_argument("--compiler", choices=["macloom", "vela"], default="macloom")
+    parser.add_argument("--oracle", choices=["reference", "tflm"], default="reference")
+    parser.add_argument("--output", type=Path, default=Path("fuzz-failures"))
+    options = parser.parse_args()
+
+    coverage, passed, failed, seed = Coverage(), 0, 0, options.seed
+    end = time.monotonic() + 60 * options.minutes
+    while passed + failed < options.examples and time.monotonic() < end:
+        campaign = Campaign(cases(options.compiler, options.oracle), seed, coverage=coverage)
+        campaign.run(min(PER_SEED, options.examples - passed - failed), end - time.monotonic())
+        passed += campaign.passed
+        if campaign.failed:
+            failed += 1
+            campaign.shrink(seconds=0)
+            campaign.failed[0].save(options.output / f"seed-{seed}", str(campaign.failed[1]))
+        verdict = campaign.failed[1] if campaign.failed else "ok"
+        print(
+            f"seed {seed}: {passed:,} passed so far, {time.process_time():.0f} CPU s; {verdict}", flush=True
+        )
+        seed += 1
+
+    report = coverage.report()
+    unreached = report["never"]["on_npu"] + sorted(set(report["never"]["commands"]) - NOT_EMITTED)
+    print(f"{passed:,} graphs passed and {failed:,} failed")
+    print(
+        f"operators that we compile and commands that we emit, never reached: {' '.join(unreached) or 'none'}"
+    )
+    for name, count in (report["deviations"] | report["unchecked"]).items():
+        print(f"{count:6}  {name}")
+    return int(failed > 0 or (bool(unreached) and options.compiler == "macloom"))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
