@@ -6,6 +6,7 @@ from functools import wraps
 from codegen.graph import Function, Module
 from codegen.passes.cancel_transposes import cancel_transposes
 from codegen.passes.context import Context
+from codegen.passes.drop_spare_functions import drop_spare_functions
 from codegen.passes.expand_padding import expand_padding
 from codegen.passes.expand_scalars import expand_scalars
 from codegen.passes.fold_and_infer import fold_and_infer
@@ -40,6 +41,7 @@ def on_npu(rewrite: Callable[[Function, Context], None]) -> Pass:
 
 
 PIPELINE: list[Pass] = [
+    drop_spare_functions,
     fold_and_infer,
     for_any_description(replace_custom_operators),
     for_any_description(cancel_transposes),

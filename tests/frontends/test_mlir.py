@@ -86,7 +86,12 @@ def test_the_dialect_from_before_1_0():
 
 @pytest.mark.parametrize(
     "saved",
-    [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("  ", "\t") + "\n\n"],
+    [
+        lambda t: "\ufeff" + t,
+        lambda t: t.replace("\n", "\r\n"),
+        lambda t: t.replace("\n", "\r"),
+        lambda t: t.replace("  ", "\t") + "\n\n",
+    ],
 )
 def test_text_as_editors_save_it(saved):
     assert render(mlir.read(saved(OLD).encode())) == render(mlir.read(OLD.encode()))
@@ -116,7 +121,7 @@ def test_bytecode_gets_the_command_that_turns_it_into_text():
 
 def test_calls_are_inlined_and_other_dialects_are_kept():
     text = b"""module {
-      func.func private @twice(%a: tensor<2xi32>) -> tensor<2xi32> {
+      func.func @twice(%a: tensor<2xi32>) -> tensor<2xi32> {
         %0 = tosa.add %a, %a : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
         return %0 : tensor<2xi32>
       }

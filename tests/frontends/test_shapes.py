@@ -69,6 +69,33 @@ def test_an_unknown_consumer_gets_a_cast_and_inference_goes_on(tmp_path, capsys)
     )
 
 
+SEVERAL = """
+func.func @clamped(%x: tensor<4x4xi8>) -> tensor<*xi8> {
+  %0 = tosa.clamp %x {min_val = 0 : i8, max_val = 6 : i8} : (tensor<4x4xi8>) -> tensor<*xi8>
+  return %0 : tensor<*xi8>
+}
+// -----
+func.func @shape(%x: tensor<4x4xf32>) -> !shape.shape {
+  %0 = tosa.log %x : (tensor<4x4xf32>) -> tensor<*xf32>
+  %1 = shape.shape_of %0 : tensor<*xf32> -> !shape.shape
+  return %1 : !shape.shape
+}
+// -----
+func.func @element(%x: tensor<4x4xf32>, %i: index) -> f32 {
+  %0 = "tosa.log"(%x) : (tensor<4x4xf32>) -> tensor<?x?xf32>
+  %1 = tensor.extract %0[%i, %i] : tensor<?x?xf32>
+  return %1 : f32
+}
+"""
+
+
+def test_every_public_function_is_shown_and_the_first_is_compiled(tmp_path, capsys):
+    assert shown(SEVERAL, tmp_path, capsys).count("%0: float32[4x4] = tosa.log(%x)") == 2
+    program = macloom.compile(SEVERAL.encode())
+    assert not program.host_operators
+    assert any("'clamped'" in note for note in program.notes)
+
+
 def test_inference_is_a_fixed_point():
     module = inferred(log_feeding('%1 = "other.use"(%0) : ({type}) -> {type}', "{type}", "tensor<*xf32>"))
     once = render(module)

@@ -1,5 +1,7 @@
 """TOSA as MLIR text: the generic form and the custom forms, of 1.0 and of the dialect before it."""
 
+import io
+
 from codegen.formats.mlir.importer import Importer
 from codegen.formats.mlir.parser import Parser
 from codegen.graph import Module
@@ -16,4 +18,5 @@ def read(content: bytes) -> Module:
             "this is MLIR bytecode, and macloom reads MLIR text. "
             "Turn it into text with: tosa-opt FILE -o model.mlir (mlir-opt and iree-opt do the same)"
         )
-    return Importer(Parser(content.decode("utf-8-sig", errors="replace"))).module()
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()  # any line ends
+    return Importer(Parser(text)).module()

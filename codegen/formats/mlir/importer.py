@@ -46,21 +46,39 @@ class Importer:
             str(operation.attrs.get("sym_name")): operation for operation in _functions(parser.file())
         }
         self._functions: list[Function] = []
+        bodies = (definition.regions[0].operations for definition in self._definitions.values())
+        self._called = {
+            str(each.attrs.get("callee")) for body in bodies for each in body if each.name in _CALLS
+        }
         self._layers = 0
         self._operations = 0
 
     def module(self) -> Module:
         if not self._definitions:
             raise Error("the MLIR text has no function with a body; it needs a func.func or a util.func")
-        name = min(self._definitions, key=self._entry_rank)
-        entry, scope = self._definitions[name], _Scope({}, [])
-        main = self._function(name, entry.regions[0], scope)
-        _name_ends(main.inputs, entry, "arg_attrs", "inputs")
-        _name_ends(main.outputs, entry, "res_attrs", "outputs")
-        return Module([main, *self._functions])
+        first, *others = sorted(self._definitions, key=self._entry_rank)
+        main = self._entry_point(first)
+        functions = [main, *self._functions]
+        if first == "main":
+            return Module(functions)
+        # Nothing says which of the public functions is meant, so they are all kept for inspection.
+        spare = [name for name in others if not self._entry_rank(name)[1]]
+        self._functions = []
+        unused = [self._entry_point(name) for name in spare]
+        return Module(
+            [*functions, *unused, *self._functions], attrs={"spare_functions": spare} if spare else {}
+        )
+
+    def _entry_point(self, name: str) -> Function:
+        entry = self._definitions[name]
+        function = self._function(name, entry.regions[0], _Scope({}, []))
+        _name_ends(function.inputs, entry, "arg_attrs", "inputs")
+        _name_ends(function.outputs, entry, "res_attrs", "outputs")
+        return function
 
     def _entry_rank(self, name: str) -> tuple[bool, bool]:
-        return name != "main", self._definitions[name].attrs.get("sym_visibility") == "private"
+        is_private = self._definitions[name].attrs.get("sym_visibility") == "private"
+        return name != "main", is_private or name in self._called
 
     def _function(self, name: str, region: Region, scope: _Scope) -> Function:
         inputs = [type_.tensor(argument[1:]) for argument, type_ in region.arguments]
