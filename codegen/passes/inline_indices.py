@@ -100,11 +100,18 @@ class _Inliner:
     def make_dense(self, node: Node, position: int) -> list[Node]:
         """Give `node` a dense copy of an operand; all readers share one."""
         operand = node.input(position)
-        added = [] if operand in self.copies else [self.copy(operand, self.producers.get(operand, node))]
+        added = [] if operand in self.copies else [self.copy(operand, self.scatterer(operand) or node)]
         if added:
             self.copies[operand] = added[0].output
         node.inputs[position] = self.copies[operand]
         return added
+
+    def scatterer(self, tensor: Tensor) -> Node | None:
+        """The first of a chain of views that is not dense, which is the layer to charge for a copy."""
+        node = self.producers.get(tensor)
+        if node and node.op == "npu.view" and not is_dense(node.input(0), self.places[node.input(0)]):
+            return self.scatterer(node.input(0))
+        return node
 
     def detach_from_variables(self, stores: list[Node]) -> list[Node]:
         """A value that still lies in a variable could be overwritten before it is stored."""

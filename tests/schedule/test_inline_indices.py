@@ -1,6 +1,6 @@
 import numpy as np
 
-from codegen.graph import Function, Node, Tensor
+from codegen.graph import Function, Layer, Node, Tensor
 from codegen.graph.primitives import Arithmetic, Index
 from codegen.graph.printer import render
 from codegen.passes.inline_indices import inline_indices
@@ -90,6 +90,16 @@ def test_channels_that_are_not_adjacent_are_copied_once_for_all_readers():
         "%a = npu.abs(%turned/copy)",
         "%b = npu.abs(%turned/copy)",
     ]
+
+
+def test_a_copy_is_charged_to_the_transposition_and_not_to_a_later_reshape():
+    graph = Primitives(2, 3, 4)
+    turned = graph.view("turned", graph.x, (2, 4, 3), (12, 1, 4))
+    graph.nodes[-1].layers = layers = (Layer(0, "TRANSPOSE", "turned"),)
+    y = graph.compute("y", graph.view("same", turned, (2, 4, 3), (12, 3, 1)))
+    function = Function("f", [graph.x], [y], graph.nodes, "npu")
+    inline_indices(function)
+    assert [node.layers for node in function.nodes if node.op == "npu.copy"] == [layers]
 
 
 def test_an_output_that_is_part_of_another_tensor_gets_storage_of_its_own():
