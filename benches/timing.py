@@ -2,8 +2,9 @@
 
 import json
 import time
+from dataclasses import replace
 from functools import cache
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -98,11 +99,16 @@ def worst_slowdown(file):
 
 
 def estimate_errors(row):
-    """For each kernel, in percent, against the cycles that it adds when it runs again and again."""
+    """For each kernel, in percent. The estimate ignores BLOCKDEP, so it faces the mean of the extremes."""
     for op in operations(row.file):
         if isinstance(op, Kernel):
-            added = timing.run([op] * 3, row.config).cycles - timing.run([op], row.config).cycles
-            yield 100 * (2 * timing.estimate(op, row.config) / added - 1)
+            added = mean(_added(replace(op, blockdep=each, at=0), row.config) for each in (0, 3))
+            yield 100 * (timing.estimate(op, row.config) / added - 1)
+
+
+def _added(op, config):
+    """The cycles that a kernel adds when it runs again and again."""
+    return (timing.run([op] * 3, config).cycles - timing.run([op], config).cycles) / 2
 
 
 def silicon():
