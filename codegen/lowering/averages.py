@@ -22,9 +22,9 @@ def average(b: Builder, x: Tensor, rows: Axis, columns: Axis, how: Arithmetic = 
     axes, lengths = (rows.simplified(), columns.simplified()), x.shape[1:3]
     counts = [_counts(axis, length) for axis, length in zip(axes, lengths, strict=True)]
     if all(len(count) == 1 and count[0] == length for count, length in zip(counts, lengths, strict=True)):
-        return reduce_sum(b, x, (1, 2), x.dtype, _dividing(x, lengths[0] * lengths[1], how))
+        return reduce_sum(b, x, (1, 2), x.dtype, dividing_by(x, lengths[0] * lengths[1], how))
     if all(count.min() == axis.taps for count, axis in zip(counts, axes, strict=True)):
-        dividing = _dividing(x, rows.taps * columns.taps, how)
+        dividing = dividing_by(x, rows.taps * columns.taps, how)
         return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, dividing))
     if all(map(_hardware_divides, axes, lengths)):
         return slide(b, x, *axes, Filter("npu.average_pool", x.dtype, how))
@@ -66,7 +66,7 @@ def _divides_exactly(largest: int, divisors: Array, shift: int) -> object:
     return f"{divisors.max()} values" if inexact else None
 
 
-def _dividing(x: Tensor, count: int, how: Arithmetic) -> Arithmetic:
+def dividing_by(x: Tensor, count: int, how: Arithmetic) -> Arithmetic:
     # The hardware's multiplier has 32 bits, but a sum too long for one window is multiplied by an int32.
     shift = 30 + (count - 1).bit_length() + (count <= MAX_DIMENSION) - (count > MAX_DIMENSION)
     scale = Scale(int(_reciprocal(x, how, np.array(count), shift)), shift) if count > 1 else Scale()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ import numpy as np
 from codegen.graph import Array, Tensor
 from codegen.graph.primitive_rules import MAX_DIMENSION, MAX_WEIGHT
 from codegen.graph.primitives import Arithmetic, Scale, Window
+from codegen.lowering.averages import dividing_by
 from codegen.lowering.builder import Builder
 from codegen.lowering.gathering import Run, runs, take
-from codegen.lowering.maps import convert, elementwise
+from codegen.lowering.maps import PLAIN, convert, elementwise
 from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axis, Filter, slide
 
 _MAX_PHASES = 400  # operations; beyond that, blending whole tensors in 32 bits is the smaller program
+_MOST_PADDING = 4  # after the input of an average pool
 
 
 class Blend(NamedTuple):
@@ -63,7 +66,38 @@ def bilinear(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor:
 
     if not (rows.shares.any() or columns.shares.any()):
         return nearest(b, x, rows.first, columns.first)
-    return blended(b, x, rows, columns, x.dtype, dividing)
+    return _by_pooling(b, x, rows, columns) or blended(b, x, rows, columns, x.dtype, dividing)
+
+
+def _by_pooling(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor | None:
+    """Enlarging n times, from corner to corner, is repeating each pixel and averaging windows of n x n.
+
+    Unlike interleaved phases, those operations can be striped.
+    """
+    blends, (batch, *lengths, depth) = (rows.reduced(), columns.reduced()), x.shape
+    factor, outputs = blends[0].one, (len(rows.first), len(columns.first))
+    regular = all(
+        blend.one == factor
+        and np.array_equal(
+            blend.first * factor + blend.shares, np.arange(count).clip(0, (length - 1) * factor)
+        )
+        and count <= length * factor
+        for blend, length, count in zip(blends, lengths, outputs, strict=True)
+    )
+    fits = max(factor * (max(lengths) + 1), depth) <= MAX_DIMENSION and batch == 1 and b.features.upscaling
+    if factor not in (2, 4, 8) or not regular or not fits:
+        return None
+    for axis, count in enumerate(outputs, 1):
+        if count + factor - 1 - x.shape[axis] * factor > _MOST_PADDING:  # repeat the edge instead
+            x = b.concatenate([x, b.select(x, {axis: range(x.shape[axis])[-1:]})], axis)
+    x = nearest(b, x, *(np.arange(length).repeat(factor // 2) for length in x.shape[1:3]))
+    bottom, right = (
+        max(0, n + factor - 1 - 2 * length) for n, length in zip(outputs, x.shape[1:3], strict=True)
+    )
+    how = PLAIN if bottom or right else dividing_by(x, factor * factor, PLAIN)
+    how = replace(how, window=Window((factor, factor), padding=(0, 0, bottom, right), upscale="nearest"))
+    y = b.compute("npu.average_pool", [b.reshape(x, x.shape[1:])], (*outputs, depth), x.dtype, how)
+    return b.reshape(y, (1, *y.shape))
 
 
 def blended(

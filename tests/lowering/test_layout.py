@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.lowering.harness import NARROW, assert_exact, network, normal, operator
+from tests.lowering.harness import NARROW, assert_exact, network, normal, operations, operator
 from tests.oracles import LiteRt, Tflm
 
 IMAGE = (2, 6, 4, 8)
@@ -148,3 +148,13 @@ def test_bilinear_resizes_of_other_types(dtype, size, mode):
     assert_exact(
         network(operator("RESIZE_BILINEAR", size, **{mode: True}), (1, 3, 5, 4), dtype=dtype), LiteRt
     )
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+@pytest.mark.parametrize("factor", [2, 4, 8])
+@pytest.mark.parametrize("corners", [False, True])
+def test_bilinear_doublings_are_pools(factor, corners, dtype):
+    size = [(length - corners) * factor + corners for length in (5, 4)]
+    graph = network(operator("RESIZE_BILINEAR", size, align_corners=corners), (1, 5, 4, 8), dtype=dtype)
+    assert operations(graph) == ["average_pool"] * (factor.bit_length() - 1)
+    assert_exact(graph, Tflm if dtype == "int8" else LiteRt)

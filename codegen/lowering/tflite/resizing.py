@@ -38,7 +38,7 @@ def exact_in_float(node: Node) -> object:
 
 @lowering("RESIZE_BILINEAR", limits=[_SIZE, narrow, one_type, exact_in_float])
 def resize_bilinear(b: Builder, node: Node) -> Tensor:
-    """A 2x2 depthwise convolution for each phase; with many phases, a blend in 32 bits."""
+    """An upscaling pool for 2, 4 or 8 times; else a 2x2 convolution for each phase, or a blend in 32 bits."""
     return bilinear(b, node.input(0), *(_blend(node, *lengths) for lengths in _lengths(node)))
 
 
