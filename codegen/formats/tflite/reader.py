@@ -172,6 +172,8 @@ class _Reader:
         matches = operator.scalar(options.union_slot, "B") == options.id
         table = operator.table(options.union_slot + 1) if matches else None
         if table is None:
+            if any(field.type == "Subgraph" for field in options.fields):
+                raise operator.damaged(f"layer {layer} names no subgraph")
             return self.schema.defaults(layer.op)
         return {field.name: self.option(table, field, layer) for field in options.fields}
 

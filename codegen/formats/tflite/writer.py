@@ -68,7 +68,7 @@ class _Writer:
         dialect, _, name = op.partition(".")
         code = (
             int(name)
-            if dialect == "builtin"
+            if dialect == "builtin" and name.isdecimal() and len(name) < 10
             else _OPERATOR_CODES.get("CUSTOM" if dialect == "custom" else op)
         )
         if code is None or code < 0:

@@ -87,15 +87,14 @@ class Inference:
         if node.op in _LOOPS:
             return self._loop(node, arguments)
         if node.op in _BRANCHES:
-            return list(
-                map(d.widen, *(self._call(node.attrs[key], arguments[1:]) for key in _BRANCHES[node.op]))
-            )
+            branches = _bodies(node, _BRANCHES[node.op])
+            return list(map(d.widen, *(self._call(branch, arguments[1:]) for branch in branches)))
         if node.op == "call":
             return self._call(node.attrs["callee"], arguments)
         return self._apply_rule(node) if node.op in d.RULES else []
 
     def _loop(self, node: Node, carried: list[Dims]) -> list[Dims]:
-        condition, body = (node.attrs[key] for key in _LOOPS[node.op])
+        condition, body = _bodies(node, _LOOPS[node.op])
         if len(body.outputs) != len(carried):
             raise d.Mismatch(f"it carries {len(carried)} values, and its body gives {len(body.outputs)}")
         while (wider := list(map(d.widen, carried, results := self._call(body, carried)))) != carried:
@@ -191,3 +190,10 @@ def is_mlir(node: Node) -> bool:
 
 def _may_hold_a_shape(tensor: Tensor) -> bool:
     return tensor.is_static and tensor.size <= _LONGEST_SHAPE
+
+
+def _bodies(node: Node, keys: tuple[str, str]) -> list[Function]:
+    for key in keys:
+        if not isinstance(node.attrs.get(key), Function):
+            raise d.Mismatch(f"it lacks its {key}")
+    return [node.attrs[key] for key in keys]
