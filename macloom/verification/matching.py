@@ -167,11 +167,12 @@ class _Table:
         return self._agreement(self._window(self.expected, block)[::step], block[::step])
 
     def best(self, pieces: Sequence[_Piece]) -> _Piece | None:
+        """Where none agrees by more than chance, the stream's order is the better guide."""
         best, highest = None, -1.0
         for piece in pieces if self.row < len(self.expected) else ():
             block = self.fit(piece.product.values)
             if block is not None and (agreement := self.score(block).agreement) > highest:
-                best, highest = piece, agreement
+                best, highest = piece, max(agreement, _RELATED)
                 if agreement == 1:
                     break
         return best
