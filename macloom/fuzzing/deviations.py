@@ -103,6 +103,8 @@ DEVIATIONS = (
     _tflm("int32 ADD with an activation", _is("ADD", _is_activated, dtypes="int32")),
     _tflm("padding of SPACE_TO_BATCH_ND", _is("SPACE_TO_BATCH_ND", _pads_batches)),
     _vela("multipliers in float32", _is("MUL LEAKY_RELU ABS RELU RELU_N1_TO_1 RELU_0_TO_1 PRELU"), 1),
+    _vela("int16 products of matrices", _is("FULLY_CONNECTED BATCH_MATMUL", dtypes="int16"), 1),
+    _vela("LOGISTIC of large steps", _is("LOGISTIC", lambda node: node.input(0).scale >= 1), 5),
     _vela("rounding of SUM", _is("SUM"), 1),
     _vela("uint8 FULLY_CONNECTED", _is("FULLY_CONNECTED", dtypes="uint8"), 1),
     _vela("8-bit tables", _is("LOGISTIC TANH ELU", dtypes="int8 uint8"), 1),
@@ -111,7 +113,9 @@ DEVIATIONS = (
     _vela("int16 PRELU", _is("PRELU", dtypes="int16")),
     _vela("uint8 TRANSPOSE", _is("TRANSPOSE", dtypes="uint8")),
     _vela("axes of SUM", _is("SUM", _is_awkward_sum)),
-    _vela("axes of REDUCE_MAX and REDUCE_MIN", _is("REDUCE_MAX REDUCE_MIN", _is_not_over_pixels)),
+    _vela(
+        "axes of REDUCE_MAX and REDUCE_MIN", _is("REDUCE_MAX REDUCE_MIN", _is_not_over_pixels), beside=bool
+    ),
     _vela("MEAN of rank 5", _is("MEAN", _has_rank_5)),
     _vela("axes of MIRROR_PAD", _is("MIRROR_PAD", _pads_beyond_pixels)),
     _vela("convolution in groups", _is(_CONVOLUTIONS, _is_in_groups)),

@@ -5,7 +5,6 @@ import pytest
 
 import macloom
 from codegen.formats import tflite
-from codegen.graph.shapes import infer_shapes
 from codegen.reference import supports
 from tests.oracles import SHARED, LiteRt, Tflm, corpus_model, shared
 from tests.reference.helpers import assert_equals_oracle
@@ -21,21 +20,24 @@ ORACLES = {
 STATEFUL = ("dtln_noise_suppression", "mnist_lstm", "keyword_svdf", "mww_okay_nabu", "mww_alexa_v1")
 
 
-def with_logits(model):
-    module = tflite.read(model)
-    if (shape := module.main.inputs[0].shape)[1:3] == (360, 640):  # an upscaler that takes any size
-        infer_shapes(module, [(1, 36, 64, shape[3])])
+def with_logits(name):
+    module = tflite.read(corpus_model(name).read_bytes())
+    if name == "ncnet_super_resolution":  # it takes any size, and its own needs a quarter of a minute
+        for tensor in module.main.tensors():
+            if not tensor.is_constant:
+                tensor.dims = (1, tensor.shape[1] // 10, tensor.shape[2] // 10, tensor.shape[3])
     module.main.outputs += [node.input(0) for node in module.main.nodes if node.op == "SOFTMAX"]
+    module.main.outputs += [node.output for node in module.main.nodes if node.op == "SVDF"]
     return tflite.write(module)
 
 
 @pytest.mark.parametrize("name", ORACLES)
 def test_network_equals_its_oracle_on_outputs_and_logits(name):
-    model = with_logits(corpus_model(name).read_bytes())
-    assert_equals_oracle(model, ORACLES[name], runs=12 if name in STATEFUL else 1)
+    assert_equals_oracle(with_logits(name), ORACLES[name], runs=12 if name in STATEFUL else 1)
 
 
-@pytest.mark.parametrize("name", STATEFUL)
+# The scrambled weights of keyword_svdf give one output whatever its state.
+@pytest.mark.parametrize("name", [name for name in STATEFUL if name != "keyword_svdf"])
 def test_state_lasts_until_reset(name):
     module = tflite.read(corpus_model(name).read_bytes())
     module.main.outputs = [node.output for node in module.main.nodes if node.outputs]

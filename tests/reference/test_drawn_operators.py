@@ -26,7 +26,9 @@ def test_operator_equals_an_oracle(name):
     campaign = Campaign(cases(graphs=strategies.operators([name], ANY)), 0, against_oracles)
     campaign.run(examples=10 + 2 * RECIPES[name].weight)
     assert campaign.failed is None
-    assert campaign.coverage.unchecked.total() <= (campaign.passed / 2 if name == "RSQRT" else 0)
+    # The oracles stop at a negative root, and at a comparison whose scale reaches 1.
+    may_stop = name in ("RSQRT", "LESS", "GREATER_EQUAL", "EQUAL")
+    assert campaign.coverage.unchecked.total() <= (campaign.passed / 2 if may_stop else 0)
 
 
 def test_whole_graphs_equal_the_oracles():
