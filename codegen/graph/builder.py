@@ -219,7 +219,12 @@ class GraphBuilder:
 
     def _pool(self, op: str, x: Tensor, size: Pair, options: dict[str, Any]) -> Tensor:
         height, width = _pair("{}", size).values()
-        defaults = {"stride": size, "padding": "VALID", "filter_height": height, "filter_width": width}
+        defaults: dict[str, Any] = {
+            "stride": size,
+            "padding": "VALID",
+            "filter_height": height,
+            "filter_width": width,
+        }
         return self._windowed(op, [x], **defaults | options)
 
     def _arithmetic(self, op: str, a: Operand, b: Operand, options: dict[str, Any]) -> Tensor:

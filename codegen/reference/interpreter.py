@@ -50,7 +50,7 @@ class Interpreter:
         last_readers = {tensor: node for node in function.nodes for tensor in node.operands}
         kept = set(function.outputs)
         for node in function.nodes:
-            operands = self._completed(node, [tensor and values.get(tensor) for tensor in node.inputs])
+            operands = self._completed(node, [values.get(t) if t else None for t in node.inputs])
             results = self.evaluate(node, operands)
             values.update(zip(node.outputs, results, strict=True))
             if observer:

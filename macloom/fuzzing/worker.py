@@ -55,8 +55,9 @@ def litert(tool: Any, model: bytes, samples: list[Any], outputs: int) -> list[An
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the tools print goes to the log
-    while sys.stdin.buffer.peek(1):
-        job, arguments = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        job, arguments = pickle.load(requests)
         faulthandler.dump_traceback_later(SECONDS, exit=True)
         try:
             result = globals()[job](importlib.import_module(MODULES[job]), *arguments)

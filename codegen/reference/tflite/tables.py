@@ -57,13 +57,13 @@ SIGMOID = wide([round(65536 / (1 + math.exp(-i / 24))) + (_RAISED >> i & 1) for 
 def sigmoid_int16(x: Array) -> Array:
     """From steps of 1/12288 to steps of 1/32768."""
     value = _interpolated_sigmoid(np.abs(x), 9, 0x7FFF << 10)
-    return np.where(x >= 0, value + (1 << 9), (1 << 25) - value + (1 << 9) - 1) >> 10
+    return wide(np.where(x >= 0, value + (1 << 9), (1 << 25) - value + (1 << 9) - 1) >> 10)
 
 
 def tanh_int16(x: Array) -> Array:
     """From steps of 1/12288 to steps of 1/32768, as 2 * sigmoid(2 * x) - 1."""
     value = _interpolated_sigmoid(np.abs(x), 8, 0xFFFF << 8)
-    return np.where(x >= 0, value - (1 << 23) + (1 << 7), (1 << 23) - value + (1 << 7) - 1) >> 8
+    return wide(np.where(x >= 0, value - (1 << 23) + (1 << 7), (1 << 23) - value + (1 << 7) - 1) >> 8)
 
 
 def _interpolated_sigmoid(x: Array, fraction_bits: int, limit: int) -> Array:
