@@ -32,6 +32,7 @@ from macloom import cli, tensors
 MEMORY_BYTES = 4 << 30
 CPU_SECONDS = 20  # which includes compiling any kernel that is not cached yet
 RESULTS = ("ran", "found", "refused", "fault")  # the first three by exit status
+SOURCE_FORMATS = ("tflite", "circle", "tosa", "mlir")  # whatever of these compiles must also verify
 ROOT = Path(__file__).parents[1]
 
 
@@ -89,11 +90,12 @@ def fault(error):
 
 
 def attempt(case):
+    printed = io.StringIO()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         save(case, folder)
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         try:
-            with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
                 status = execute(case.command)
         except macloom.Error as error:
             if isinstance(error.__cause__, MemoryError):
@@ -103,6 +105,8 @@ def attempt(case):
             return fault(error)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
+    if status == 1 and case.format in SOURCE_FORMATS:
+        return Outcome("fault", f"miscompiled {case.format}", printed.getvalue())
     return Outcome(RESULTS[status])
 
 
