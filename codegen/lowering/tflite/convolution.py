@@ -27,6 +27,23 @@ def small_weights(node: Node) -> object:
     return None if weights.dtype in ("int8", "uint8", "int4", "int2") else weights.dtype
 
 
+def bias_in_range(node: Node) -> object:
+    """The bias must leave sums of 8-bit data room within 32 bits."""
+    x, bias = (
+        (node.input(2), node.optional(3))
+        if node.op == "TRANSPOSE_CONV"
+        else (node.input(0), node.optional(2))
+    )
+    if bias is None or x.dtype == "int16" or not node.input(1).is_constant:
+        return None
+    values, weights = bias.value.ravel().astype(np.int64), node.input(1)
+    if np.abs(values).max(initial=0) < 1 << 30:
+        return None
+    channels_first = np.moveaxis(weights.value, -1 if node.op == "DEPTHWISE_CONV_2D" else 0, 0)
+    centred = channels_first.reshape(len(values), -1).astype(np.int64) - weights.zero_point
+    return first(values[np.abs(values) + 255 * np.abs(centred).sum(axis=1) > 1 << 31].tolist())
+
+
 def plain_weights(node: Node) -> object:
     """The weights must be a matrix in the default format."""
     form = node.attrs.get("weights_format", "DEFAULT")
@@ -39,7 +56,7 @@ def images(node: Node) -> object:
     return first(list(t.shape) for t in (x, node.input(1), node.output) if len(t.shape) != 4)
 
 
-_WEIGHTED = (*QUANTISED, constant("weights and bias", 1, 2), small_weights)
+_WEIGHTED = (*QUANTISED, constant("weights and bias", 1, 2), small_weights, bias_in_range)
 
 
 def sliding_axes(node: Node, lengths: tuple[int, ...], taps: tuple[int, ...]) -> Axes:
@@ -81,7 +98,10 @@ def convolution(b: Builder, node: Node) -> Tensor:
     return grouped(b, node.input(0), *axes, what)
 
 
-@lowering("TRANSPOSE_CONV", limits=[*QUANTISED, constant("weights and bias", 1, 3), small_weights, images])
+@lowering(
+    "TRANSPOSE_CONV",
+    limits=[*QUANTISED, constant("weights and bias", 1, 3), small_weights, bias_in_range, images],
+)
 def transposed_convolution(b: Builder, node: Node) -> Tensor:
     """Any stride, as plain convolutions whose outputs interleave."""
     x, weights, lengths = node.input(2), node.input(1).value, node.output.shape[1:3]
@@ -90,7 +110,9 @@ def transposed_convolution(b: Builder, node: Node) -> Tensor:
     return transposed(b, x, rows, columns, weighted(node, x, weights, node.optional(3)))
 
 
-@lowering("FULLY_CONNECTED", limits=[*QUANTISED, constant("bias", 2), small_weights, plain_weights])
+@lowering(
+    "FULLY_CONNECTED", limits=[*QUANTISED, constant("bias", 2), small_weights, plain_weights, bias_in_range]
+)
 def fully_connected(b: Builder, node: Node) -> Tensor:
     """A 1x1 convolution over all the rows. Computed weights are multiplied as in BATCH_MATMUL."""
     x, weights, bias = node.input(0), node.input(1), node.optional(2)
