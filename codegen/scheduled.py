@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Access(NamedTuple):
     offset: int
     stride_y: int
     stride_x: int
-    dtype: np.dtype[np.integer]
+    dtype: np.dtype[Any]
 
     @property
     def row_bytes(self) -> int:

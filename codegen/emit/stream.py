@@ -105,7 +105,7 @@ class Emitter:
     def _draft(self, item: ScheduledOp) -> _Draft | None:
         if item not in self._drafts:
             op = kernel(item, self.npu)
-            self._drafts[item] = op and _Draft(op, _touched(op, item, self.npu))
+            self._drafts[item] = _Draft(op, _touched(op, item, self.npu)) if op else None
         return self._drafts[item]
 
     def _blockdep(self, previous: _Draft | None, draft: _Draft) -> int:

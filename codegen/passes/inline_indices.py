@@ -55,22 +55,18 @@ class _Inliner:
 
     def move(self, tensor: Tensor, place: Place) -> bool:
         """Have `tensor` computed straight into `place`, if its producer can."""
-        if tensor in self.places:
-            return False
-        node = self.producers[tensor]
-        if node.op == "npu.view":
-            source = unselect(tensor.shape, place, node.attrs["index"], node.input(0).shape)
-            possible = source is not None and self.move(node.input(0), source)
-        elif node.op == "npu.bitcast":
-            source = _recast(tensor, place, node.input(0))
-            possible = source is not None and self.move(node.input(0), source)
-        elif node.op == "npu.assemble":
-            possible = None not in _pieces(node, place)
-        else:
-            possible = node.op == "npu.copy" or _addressable(tensor, place)
-        if possible:
-            self.places[tensor] = place
-        return possible
+        moved: dict[Tensor, Place] = {}
+        while tensor not in self.places:
+            node, moved[tensor] = self.producers[tensor], place
+            if node.op not in ("npu.view", "npu.bitcast"):
+                if possible := _can_write(node, place):
+                    self.places |= moved
+                return possible
+            source = _source_place(node, place)
+            if source is None:
+                break
+            tensor, place = node.input(0), source
+        return False
 
     def place_results(self, nodes: list[Node]) -> list[Node]:
         result: list[Node] = []
@@ -109,8 +105,8 @@ class _Inliner:
     def scatterer(self, tensor: Tensor) -> Node | None:
         """The first of a chain of views that is not dense, which is the layer to charge for a copy."""
         node = self.producers.get(tensor)
-        if node and node.op == "npu.view" and not is_dense(node.input(0), self.places[node.input(0)]):
-            return self.scatterer(node.input(0))
+        while node and node.op == "npu.view" and not is_dense(node.input(0), self.places[node.input(0)]):
+            node = self.producers.get(node.input(0))
         return node
 
     def detach_from_variables(self, stores: list[Node]) -> list[Node]:
@@ -125,6 +121,19 @@ class _Inliner:
         copied = Tensor(f"{tensor.name}/copy", tensor.dtype, tensor.shape, tensor.quantisation)
         self.places[copied] = place or dense(copied)
         return Node("npu.copy", [tensor], [copied], layers=cause.layers if cause else ())
+
+
+def _source_place(node: Node, place: Place) -> Place | None:
+    """Where the input of a view or a bitcast must lie for its output to be at `place`."""
+    if node.op == "npu.view":
+        return unselect(node.output.shape, place, node.attrs["index"], node.input(0).shape)
+    return _recast(node.output, place, node.input(0))
+
+
+def _can_write(node: Node, place: Place) -> bool:
+    if node.op == "npu.assemble":
+        return None not in _pieces(node, place)
+    return node.op == "npu.copy" or _addressable(node.output, place)
 
 
 def _pieces(assembly: Node, whole: Place) -> list[Place | None]:

@@ -30,15 +30,17 @@ def select_channels(function: Function, context: Context) -> None:
 
 
 def _selection(view: Node, graph: Graph, context: Context) -> list[Node]:
-    y, place = view.output, graph.place(view.output)
-    if place is None or y.dtype not in NARROW or not y.shape or not place.root.shape:
+    y, count = view.output, view.output.shape[-1] if view.output.shape else 1
+    if y.dtype not in NARROW or count < _FEWEST_CHANNELS or y.size < count * _FEWEST_PIXELS:
+        return []
+    place = graph.place(y)
+    if place is None or not place.root.shape:
         return []
     offset, *outer, step = (distance // y.numpy_type.itemsize for distance in (place.offset, *place.strides))
-    count, depth = y.shape[-1], place.root.shape[-1]
+    depth = place.root.shape[-1]
     picked = offset % depth + step * np.arange(count)
     within_pixels = picked.min() >= 0 and picked.max() < depth and not any(stride % depth for stride in outer)
-    worthwhile = count >= _FEWEST_CHANNELS and y.size >= count * _FEWEST_PIXELS and depth <= _MOST_CHANNELS
-    if step in (0, 1) or not within_pixels or not worthwhile:
+    if step in (0, 1) or not within_pixels or depth > _MOST_CHANNELS:
         return []
     b, (height, width, _) = Builder(view, context.features, graph), map_shape(y.shape)
     pixels = b.view(place.root, (*y.shape[:-1], depth), (*outer, 1), offset - offset % depth)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.graph import Layer, Tensor
+from codegen.graph import Array, Layer, Tensor
 from codegen.graph.primitives import Arithmetic
 from codegen.graph.strided import Axis, merged
 from codegen.scheduled import Access, Buffer, Step
@@ -92,7 +92,7 @@ def _axes(tensor: Tensor, source: Side, target: Side) -> list[Axis]:
 def _repacked(tensor: Tensor, source: Side, target: Side) -> Side:
     """A constant laid out so that its channels are adjacent where the target's are."""
     element, content = tensor.numpy_type.itemsize, source.buffer.tensor.value.tobytes()
-    values = np.ndarray(tensor.shape, tensor.numpy_type, content, source.offset, source.strides)
+    values: Array = np.ndarray(tensor.shape, tensor.numpy_type, content, source.offset, source.strides)
     repeated = (
         read == 0 and write != element for read, write in zip(source.strides, target.strides, strict=True)
     )

@@ -17,7 +17,7 @@ from codegen.scheduled import Blocking, Form, ScheduledOp, Step, Storage, Stream
 from simulator import timing
 from simulator.config.description import Config, Npu, Shape
 from simulator.isa import shram
-from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION, Dma, Kernel, Mode, Span
+from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION, Dma, FeatureMap, Kernel, Mode, Span
 
 _SCALE_BYTES = 10  # for each channel
 _SAMPLED_WEIGHTS = 1 << 15
@@ -181,7 +181,9 @@ class Costs:
 def _timing_key(kernel: Kernel) -> tuple[object, ...]:
     """What the time depends on, so that equal layers share one search."""
     maps = tuple(
-        (fm.shape, fm.region, fm.layout, fm.bits, fm.stride_y, fm.stride_x) if hasattr(fm, "shape") else None
+        (fm.shape, fm.region, fm.layout, fm.bits, fm.stride_y, fm.stride_x)
+        if isinstance(fm, FeatureMap)
+        else None
         for fm in (kernel.ifm, kernel.ifm2, kernel.ofm)
     )
     streams = tuple((span.region, round(8 * math.log2(span.length + 1))) for span in kernel.weights)

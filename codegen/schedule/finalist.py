@@ -19,7 +19,6 @@ from simulator import timing
 from simulator.isa.encoder import Assembly, assemble
 from simulator.isa.ops import ARENA_REGION, NpuOp
 
-
 _FLASH_WEIGHT = 0.15  # stripes and slices cost commands: 1% more flash must save 0.15% of the cycles
 
 

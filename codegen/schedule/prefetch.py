@@ -1,20 +1,19 @@
 """When each table and each slice of weights is loaded, and where to.
 
-Loads are made in the order of their use, each as early as memory allows. Commands are issued in order, so
-a load that finds the DMA queue full holds up the kernels behind it: a rough clock tells when that would be.
+Loads are made in the order of their use, each as early as memory allows and no kernel is held up.
 """
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from codegen.schedule.boxes import Box, Cutter
+from codegen.schedule.clock import Clock
 from codegen.scheduled import Load, ScheduledOp
 from simulator.isa import shram
-
-_MARGIN = 0.1  # of a kernel's estimated time, kept clear in case the estimate is too long
 
 
 class Section(NamedTuple):
@@ -60,18 +59,22 @@ class _Space:
 class Prefetcher:
     def __init__(self, cutter: Cutter, boxes: list[Box]) -> None:
         self.cutter, self.boxes, self.npu = cutter, boxes, cutter.costs.npu
-        self.needs = deque(self._needs())
-        plan, capacity = cutter.plan, 2 * len(self.needs) + 1
-        self.sram = _Space(cutter.budget, capacity + len(plan.storages))
+        self.needs, self.clock = deque(self._needs()), Clock(cutter.buffering)
+        capacity = 2 * len(self.needs) + 1
+        self.sram = _Space(cutter.budget, capacity + len(cutter.plan.storages))
         self.slots = _Space(shram.TABLE_SLOTS * shram.TABLE_SLOT_BYTES, capacity)
         self.loaded: dict[tuple[int, bool], tuple[int, int]] = {}  # the address, and the last user so far
+        self.items: list[ScheduledOp | Load] = []
         self.top = 0
-        self.now = 0.0
-        self.kernel_ends = [0.0, 0.0]
-        self.load_ends = [0.0] * self.npu.dmas_in_flight
-        self.port_free = 0.0
-        self.ready = [0.0] * len(boxes)
         self._reserve_feature_maps()
+
+    def section(self) -> Section:
+        for index in range(len(self.boxes)):
+            while self.needs and self._serve(self.needs[0], index):
+                self.needs.popleft()
+            self.items.append(self.boxes[index].op)
+            self.clock.run(index, self.boxes[index])
+        return Section(self.items, self.top)
 
     def _needs(self) -> list[_Need]:
         """A cascade keeps a step's weights for all its stripes. A table is wanted afresh by each box."""
@@ -79,92 +82,67 @@ class Prefetcher:
         for index, box in enumerate(self.boxes):
             table, stream = box.op.step.arithmetic.table, box.op.stream
             if table is not None:
-                needs[index, 0, True] = _Need(
-                    self.cutter.constants.add(table.tobytes()), table.nbytes, True, [index]
-                )
+                source = self.cutter.constants.add(table.tobytes())
+                needs[index, 0, True] = _Need(source, table.nbytes, True, [index])
             if stream and box.buffered:
                 key = box.group.start if box.group.cascade else -1 - index, stream.address, False
                 needs.setdefault(key, _Need(stream.address, stream.size, False)).users.append(index)
         return list(needs.values())
 
     def _reserve_feature_maps(self) -> None:
-        plan, first, last = self.cutter.plan, {}, {}
-        for index, box in enumerate(self.boxes):
-            for position in (
-                box.group.positions if index == 0 or box.group is not self.boxes[index - 1].group else ()
-            ):
-                first[position] = index
-            last[box.group.start] = index
-        last = {position: last[self.boxes[index].group.start] for position, index in first.items()}
-        start, stop = self.boxes[0].group.start, self.boxes[-1].group.stop
+        spans: dict[int, tuple[int, int]] = {}  # for each position, the first and last box of its group
+        for group, members in groupby(range(len(self.boxes)), lambda index: self.boxes[index].group):
+            indices = list(members)
+            spans |= dict.fromkeys(group.positions, (indices[0], indices[-1]))
+        plan, start, stop = self.cutter.plan, min(spans), max(spans) + 1
         for buffer, storage in plan.storages.items():
             life = plan.lives[buffer]
             if storage.region == plan.homes.sram_region and life.start < stop and life.stop > start:
-                span = first[max(life.start, start)], last[min(life.stop, stop) - 1]
-                self.sram.take(*span, storage.address, storage.size(buffer))
+                first, last = spans[max(life.start, start)][0], spans[min(life.stop, stop) - 1][1]
+                self.sram.take(first, last, storage.address, storage.size(buffer))
 
-    def section(self) -> Section:
-        items: list[ScheduledOp | Load] = []
-        for index in range(len(self.boxes)):
-            while self.needs and self._serve(self.needs[0], index, items):
-                self.needs.popleft()
-            items.append(self.boxes[index].op)
-            self._run(index)
-        return Section(items, self.top)
-
-    def _serve(self, need: _Need, index: int, items: list[ScheduledOp | Load]) -> bool:
+    def _serve(self, need: _Need, index: int) -> bool:
         """Deal with `need` before box `index`, if that is due or costs nothing."""
         due = need.users[0] == index
-        if self.boxes[index].calm and self.boxes[need.users[0]].group is not self.boxes[index].group:
+        if not due and not self._may_be_early(need, index):
             return False
-        if index and self.boxes[index - 1].calm and not due:
-            return False
-        if need.is_table and not shram.table_banks_reserved(self.npu):
-            if not due:  # any kernel without a table may destroy it
-                return False
-            if index and self.boxes[index - 1].op.step.arithmetic.table is None:
-                self.loaded = {key: value for key, value in self.loaded.items() if not key[1]}
+        if (
+            self._tables_are_fragile(need)
+            and index
+            and self.boxes[index - 1].op.step.arithmetic.table is None
+        ):
+            self.loaded = {key: value for key, value in self.loaded.items() if not key[1]}
         if self._still_there(need):
             return True
-        slack = self.kernel_ends[-1] - _MARGIN * self.boxes[index - 1].cycles
-        if not due and self.load_ends[-self.npu.dmas_in_flight] > max(slack, self.ready[index]):
+        if not due and self.clock.would_hold_up(index):
             return False
         space, alignment = (self.slots, need.length) if need.is_table else (self.sram, 1)
         for running in (2, 1, 0) if due else (2, 1):  # of the kernels before, those that it need not wait for
             address = space.find(index - running, need.users[-1], need.length, alignment)
             if address is not None:
-                break
-        else:
-            if due:
-                for user in need.users:
-                    self.boxes[user] = self.cutter.unbuffered(self.boxes[user])
-            return due
-        self.now = max(
-            self.now,
-            self.load_ends[-self.npu.dmas_in_flight],
-            self.kernel_ends[-1 - running] if running < 2 else 0,
-        )
-        self.port_free = max(self.now, self.port_free) + self.cutter.costs.load_cycles(
-            need.length, self.cutter.buffering.region
-        )
-        self.load_ends.append(self.port_free)
+                self.clock.load(need.length, running, need.users)
+                self._load(need, index, address)
+                return True
+        for user in need.users if due else ():
+            self.boxes[user] = self.cutter.unbuffered(self.boxes[user])
+        return due
+
+    def _may_be_early(self, need: _Need, index: int) -> bool:
+        box, user = self.boxes[index], self.boxes[need.users[0]]
+        disturbs = (box.calm and user.group is not box.group) or (index > 0 and self.boxes[index - 1].calm)
+        return not disturbs and not self._tables_are_fragile(need)
+
+    def _tables_are_fragile(self, need: _Need) -> bool:
+        """In a small SHRAM, any kernel without a table may destroy them."""
+        return need.is_table and not shram.table_banks_reserved(self.npu)
+
+    def _load(self, need: _Need, index: int, address: int) -> None:
         self._assign(need, index, address)
-        step, region = (
-            self.boxes[need.users[0]].op.step,
-            None if need.is_table else self.cutter.buffering.region,
-        )
-        items.append(
-            Load(
-                step,
-                need.source,
-                need.length,
-                region,
-                address // shram.TABLE_SLOT_BYTES if need.is_table else address,
-            )
-        )
-        for user in need.users:
-            self.ready[user] = self.port_free
-        return True
+        step = self.boxes[need.users[0]].op.step
+        if need.is_table:
+            self.items.append(Load(step, need.source, need.length, None, address // shram.TABLE_SLOT_BYTES))
+        else:
+            self.items.append(Load(step, need.source, need.length, self.cutter.buffering.region, address))
 
     def _still_there(self, need: _Need) -> bool:
         """An earlier load of the same bytes serves again if nothing has taken its place."""
@@ -172,10 +150,8 @@ class Prefetcher:
             return False
         address, last = self.loaded[need.source, need.is_table]
         space = self.slots if need.is_table else self.sram
-        if last < need.users[-1] and any(
-            low < address + need.length and address < high
-            for low, high in space.taken(last + 1, need.users[-1])
-        ):
+        since = space.taken(last + 1, need.users[-1]) if last < need.users[-1] else []
+        if any(low < address + need.length and address < high for low, high in since):
             return False
         self._assign(need, last + 1, address)
         return True
@@ -192,18 +168,6 @@ class Prefetcher:
             if need.is_table:
                 op = op._replace(table_slot=address // shram.TABLE_SLOT_BYTES)
             elif op.stream:
-                op = op._replace(
-                    stream=op.stream._replace(region=self.cutter.buffering.region, address=address)
-                )
+                nearby = op.stream._replace(region=self.cutter.buffering.region, address=address)
+                op = op._replace(stream=nearby)
             self.boxes[user] = self.boxes[user]._replace(op=op)
-
-    def _run(self, index: int) -> None:
-        box = self.boxes[index]
-        self.now = start = max(self.now, self.kernel_ends[-1], self.ready[index])
-        end = start + box.cycles
-        if box.op.stream and not box.buffered:  # it shares the port with the loads
-            reading = box.op.stream.size * self.cutter.buffering.per_byte
-            if self.port_free > start:
-                end = max(end, min(start + 2 * reading, self.port_free + reading))
-                self.load_ends[-1] = self.port_free = self.port_free + min(reading, self.port_free - start)
-        self.kernel_ends.append(end)

@@ -106,23 +106,25 @@ class _SourceFinder:
         self.consumers: Mapping[Tensor, list[Node]] = function.consumers()
 
     def written(self, tensor: Tensor) -> Written | None:
-        for whole, index in self.containers(tensor, Index(0, row_major(tensor.shape)), tensor.shape):
+        containers = [(tensor, Index(0, row_major(tensor.shape)))]
+        while containers:
+            whole, index = containers.pop()
             if whole in self.sources and whole.dtype == tensor.dtype:
                 stride_y, stride_x, stride_c = index.strides
                 return Written(*self.sources[whole], index.offset, (stride_y, stride_x, stride_c))
+            containers += reversed(list(self._containers(whole, index, tensor.shape)))
         return None
 
-    def containers(
-        self, whole: Tensor, index: Index, shape: tuple[int, ...]
+    def _containers(
+        self, part: Tensor, index: Index, shape: tuple[int, ...]
     ) -> Iterator[tuple[Tensor, Index]]:
-        yield whole, index
-        for node in self.consumers[whole]:
+        for node in self.consumers[part]:
             if node.op == "npu.view" and _reshapes(node):
-                yield from self.containers(node.output, index, shape)
+                yield node.output, index
             elif node.op == "npu.assemble":
-                piece = Place(node.output, *node.attrs["indices"][node.inputs.index(whole)])
-                if place := select(whole.shape, piece, index, shape):
-                    yield from self.containers(node.output, Index(place.offset, place.strides), shape)
+                piece = Place(node.output, *node.attrs["indices"][node.inputs.index(part)])
+                if place := select(part.shape, piece, index, shape):
+                    yield node.output, Index(place.offset, place.strides)
 
 
 def _reshapes(view: Node) -> bool:

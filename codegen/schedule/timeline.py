@@ -36,7 +36,8 @@ class Timeline:
             self.dying[self.last[buffer]].append(buffer)
 
     def _add(self, stage: Stage, order: Sequence[Step]) -> None:
-        for step in order or [None]:
+        steps: Sequence[Step | None] = order
+        for step in steps or [None]:
             position = len(self.steps)
             self.steps.append(step)
             self.stages.append(stage)

@@ -68,3 +68,14 @@ def test_thin_elementwise_operations_are_exact_however_they_broadcast(other):
     graph.output(graph.sub(graph.input(other), graph.input((1, 20, 32, 3), scale=0.11)))
     program = macloom.compile(graph)
     assert macloom.verify(graph, program, layers=True, check=True).ok
+
+
+def test_a_long_chain_of_views_is_free():
+    graph = macloom.GraphBuilder()
+    x = graph.add(graph.input((2, 6)), graph.input((2, 6)))
+    for index in range(1200):
+        x = graph.reshape(x, ((3, 4), (12,))[index % 2])
+    graph.output(x)
+    program = macloom.compile(graph)
+    assert program.sram_bytes <= 3 * 16
+    assert_exact(graph, program)
