@@ -19,7 +19,7 @@ def every_code(build, dtype, **quantisation):
     [
         *((op, NARROW, None) for op in ("RELU", "RELU6", "LOGISTIC", "TANH")),
         *((op, ("int8", "uint8"), LiteRt) for op in ("RELU_N1_TO_1", "RELU_0_TO_1", "GELU")),
-        ("EXP", ("int8", "int16"), LiteRt),
+        *((op, ("int8", "int16"), LiteRt) for op in ("EXP", "NEG")),
         ("ABS", ("int8", "int16"), Tflm),
         ("HARD_SWISH", ("int8", "uint8"), None),
         ("ELU", ("int8",), Tflm),
@@ -36,7 +36,9 @@ def test_int16_functions_over_the_full_range(op, scale):
     assert_exact(every_code(operator(op), "int16", scale=scale))
 
 
-@pytest.mark.parametrize(("op", "dtype", "oracle"), [("RSQRT", "int8", Tflm), ("LOG", "int8", LiteRt)])
+@pytest.mark.parametrize(
+    ("op", "dtype", "oracle"), [("RSQRT", "int8", Tflm), ("LOG", "int8", LiteRt), ("SQRT", "int8", LiteRt)]
+)
 def test_functions_of_positive_numbers(op, dtype, oracle):
     assert_exact(every_code(operator(op, scale=0.03, zero_point=-20), dtype, zero_point=-128), oracle)
 

@@ -26,6 +26,7 @@ def single(op, *operands, **options):
         *((op, "int16", Tflm) for op in ("LOGISTIC", "TANH", "ABS", "RELU", "SOFTMAX")),
         *((op, "int8", LiteRt) for op in ("EXP", "LOG", "GELU")),
         *((op, "uint8", LiteRt) for op in ("LOGISTIC", "TANH", "HARD_SWISH")),
+        *(("NEG", dtype, LiteRt) for dtype in ("int8", "int16")),
         ("EXP", "int16", LiteRt),
     ],
 )
@@ -35,6 +36,16 @@ def test_function_on_every_code(op, dtype, oracle, scale):
     x = graph.input(codes.shape, dtype, scale=scale * 65536 / codes.size, zero_point=zero_point)
     graph.output(graph.operator(op, [x]))
     assert_equals_oracle(graph.to_bytes(), oracle, [[codes]])
+
+
+@pytest.mark.parametrize("scale", [0.011, 0.03, 0.25])
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", -128), ("int16", 0)])
+def test_square_root_of_every_code_that_has_one(dtype, zero_point, scale):
+    codes, graph = all_codes(dtype), GraphBuilder()
+    codes = codes[codes >= zero_point]
+    x = graph.input(codes.shape, dtype, scale=0.0625, zero_point=zero_point)
+    graph.output(graph.operator("SQRT", [x], scale=scale, zero_point=zero_point))
+    assert_equals_oracle(graph.to_bytes(), LiteRt, [[codes]])
 
 
 @pytest.mark.parametrize("op", ["ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "LESS", "EQUAL"])

@@ -10,11 +10,11 @@ from codegen.lowering.builder import Builder
 from codegen.lowering.limits import QUANTISED, int16, integers, quantised
 from codegen.lowering.maps import convert, elementwise, int16_pairs
 from codegen.lowering.newton import inverse_square_root
-from codegen.lowering.pointwise import BYTES, codes, evaluate, pointwise, varying_operands
+from codegen.lowering.pointwise import BYTES, pointwise, varying_operands
 from codegen.lowering.registry import lowering
 from codegen.lowering.slopes import two_slopes
-from codegen.lowering.tflite.scaling import clamp, first_exact, requantising
-from codegen.reference.fixed_point import Multiplier, quantise_multiplier
+from codegen.lowering.tflite.scaling import clamp, requantising
+from codegen.reference.fixed_point import Multiplier
 from codegen.reference.tflite.activations import (
     int16_input_scaling,
     leaky_relu_multipliers,
@@ -72,14 +72,13 @@ def absolute(b: Builder, node: Node) -> Tensor:
     return elementwise(b, "npu.abs", [x], x.dtype, requantising(node, ratio_multiplier(node), x))
 
 
-@lowering("NEG", limits=_INT16)
+@lowering("NEG", limits=[int16])
 def negate(b: Builder, node: Node) -> Tensor:
-    """A product with -1, where that rounds every code as the reference does."""
-    x, every = node.input(0), codes("int16")
-    how = requantising(node, quantise_multiplier(x.scale / node.output.scale), x)
-    candidates = (replace(how, rounding="natural"), how)
-    exact = first_exact(candidates, x.zero_point - every.astype(int), evaluate(node, {x: every}))
-    return elementwise(b, "npu.mul", [x, -1], x.dtype, replace(exact, input_zero_points=(x.zero_point, 0)))
+    """Of the codes, as in LiteRT: a product with -1, or with 1 for the lowest code, which wraps around."""
+    x = node.input(0)
+    is_lowest = elementwise(b, "npu.sub", [-32767, x], x.dtype, Arithmetic(clamp=(0, 1)))
+    sign = elementwise(b, "npu.sub", [elementwise(b, "npu.mul", [is_lowest, 2], x.dtype), 1], x.dtype)
+    return elementwise(b, "npu.mul", [x, sign], x.dtype)
 
 
 @lowering("LOGISTIC", "TANH", limits=_INT16)

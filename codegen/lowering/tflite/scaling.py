@@ -57,5 +57,5 @@ def first_exact(candidates: Iterable[Arithmetic], sums: Array, expected: Array) 
 
 @guard
 def _rounds_alike(wrong: int) -> object:
-    """A multiplier must match TFLite's floating point, in uint8 FULLY_CONNECTED and int16 NEG."""
+    """A multiplier must match TFLite's floating point, in uint8 FULLY_CONNECTED."""
     return f"{wrong} values differ" if wrong else None

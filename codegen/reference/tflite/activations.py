@@ -195,11 +195,9 @@ _PLAIN: dict[str, Callable[[Array], Any]] = {
     "COS": in_float32(np.cos),
     "FLOOR": np.floor,
     "LOGICAL_NOT": np.logical_not,
-    "NEG": np.negative,
     "ROUND": np.rint,
     "SIGN": np.sign,
     "SIN": in_float32(np.sin),
-    "SQRT": np.sqrt,
     "SQUARE": np.square,
     "ZEROS_LIKE": np.zeros_like,
 }
@@ -210,3 +208,18 @@ def plain(node: Node, x: Array) -> Any:
     if is_quantised(node.output) and node.op != "ZEROS_LIKE":
         return quantise(node.output, _PLAIN[node.op](dequantise(node.input(0), x)))
     return _PLAIN[node.op](x)
+
+
+@operator("NEG")
+def negate(node: Node, x: Array) -> Array:
+    """LiteRT negates the codes, whatever their quantisation, and the lowest wraps around."""
+    return -x
+
+
+@operator("SQRT")
+def square_root(node: Node, x: Array) -> Array:
+    """LiteRT truncates a quantised root."""
+    if not is_quantised(node.output):
+        return np.asarray(np.sqrt(x))
+    roots = np.sqrt(np.maximum(dequantise(node.input(0), x), 0))
+    return finish(node, wide(np.minimum(roots / F32(node.output.scale), 1 << 20)))

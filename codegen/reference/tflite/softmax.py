@@ -23,7 +23,7 @@ from codegen.reference.fixed_point import (
     wide,
 )
 from codegen.reference.registry import operator, require
-from codegen.reference.tflite.quantised import F32, in_float32, is_float, type_range
+from codegen.reference.tflite.quantised import F32, in_float32, is_float, require_type, type_range
 from codegen.reference.tflite.tables import int16_table, interpolate
 
 _DIFFERENCE_BITS = 5  # integer bits of the distance from the largest input
@@ -95,6 +95,7 @@ def log_softmax(node: Node, x: Array) -> Array:
     if is_float(node.output):
         x = x - x.max(-1, keepdims=True)
         return np.asarray(x - np.log(np.exp(x).sum(-1, keepdims=True)))
+    require_type(node.input(0), "int8", "uint8")
     differences = wide(x) - x.max(-1, keepdims=True)
     multiplier, radius = _difference_scaling(node.input(0).scale, 1.0)
     powers = exponentials(node.input(0).scale, 1.0)[-differences]
