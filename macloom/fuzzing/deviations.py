@@ -93,6 +93,7 @@ _vela = partial(Deviation, "vela")
 _CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D"
 _RESHAPES = "RESHAPE SQUEEZE EXPAND_DIMS"
 _SLICES = "SLICE STRIDED_SLICE SPLIT SPLIT_V UNPACK"
+_WINDOWS = f"{_CONVOLUTIONS} TRANSPOSE_CONV MAX_POOL_2D AVERAGE_POOL_2D PAD"
 _RESIZES = "RESIZE_NEAREST_NEIGHBOR RESIZE_BILINEAR"
 
 _STATE = "CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE"
@@ -120,11 +121,9 @@ DEVIATIONS = (
     _vela("axes of MIRROR_PAD", _is("MIRROR_PAD", _pads_beyond_pixels)),
     _vela("convolution in groups", _is(_CONVOLUTIONS, _is_in_groups)),
     _vela("dilated kernel over the limit", _is(_CONVOLUTIONS, _has_huge_dilated_kernel)),
-    _vela(
-        "slice before a batched window",
-        _is(_SLICES),
-        beside=_is(f"{_CONVOLUTIONS} MAX_POOL_2D AVERAGE_POOL_2D", _has_batches),
-    ),
+    _vela("slice before a window", _is(_SLICES), beside=_is(_WINDOWS)),
+    _vela("broadcast first operand of rank 5", _is("ADD SUB MUL", _has_rank_5, lambda n: not _keeps_size(n))),
+    _vela("QUANTIZE after PRELU", _is("QUANTIZE"), beside=_is("PRELU")),
     _vela("reshape after a resize by one", _is(_RESHAPES), beside=_is(_RESIZES, _keeps_size)),
     _vela("reshape beside a host operator", _is(_RESHAPES), symptom="cannot be run on"),
     _vela("second reader of a dilation by batches", _is("SPACE_TO_BATCH_ND"), symptom="nothing writes"),

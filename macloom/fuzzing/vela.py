@@ -5,10 +5,11 @@ neighbour that its fault needs, and the rest of the graph is right without those
 known by their symptom instead.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.formats import tflite
-from codegen.graph import Module, Node
+from codegen.graph import Function, Module, Node
 from macloom.fuzzing import deviations, outside
 from macloom.fuzzing.case import Case
 from macloom.fuzzing.deviations import Deviation
@@ -39,19 +40,26 @@ def try_vela(case: Case, outcome: Outcome) -> None:
 
 
 def _deviation(node: Node, trace: Trace, whole: _Fault, case: Case) -> Deviation | None:
-    tensors = {*node.operands, *node.outputs}
-    others = (other for other in trace.module.main.nodes if other is not node)
-    neighbours = [other for other in others if not tensors.isdisjoint((*other.operands, *other.outputs))]
     for known in deviations.of("vela", node):
         if known.symptom:
             if known.symptom in str(whole.failure):
                 return known
             continue
-        for part in [[node], *([node, other] for other in neighbours if known.beside(other))]:
+        for part in _surroundings(node, trace.module.main, known):
             fault = _fault(trace.only(part), case, Outcome())
             if fault and fault.largest <= known.largest:
                 return known
     return None
+
+
+def _surroundings(node: Node, main: Function, known: Deviation) -> Iterator[list[Node]]:
+    yield [node]
+    tensors = {*node.operands, *node.outputs}
+    for other in main.nodes:
+        if other is not node and known.beside(other) and tensors & {*other.operands, *other.outputs}:
+            yield [node, other]
+            if other.op == "PAD":  # which Vela fuses with its reader
+                yield [node, other, *main.consumers()[other.output]]
 
 
 def _state_operators(module: Module) -> list[str]:

@@ -87,7 +87,7 @@ VELA = {
     "dilated kernel over the limit": lambda g: g.conv_2d(
         g.input((1, 16, 24, 1)), weights(1, 16, 24, 1), dilation=5
     ),
-    "slice before a batched window": sliced_batches,
+    "slice before a window": sliced_batches,
     "reshape after a resize by one": lambda g: g.reshape(
         g.operator("RESIZE_NEAREST_NEIGHBOR", [g.input((1, 10, 5, 300)), [10, 5]], half_pixel_centers=True),
         (1, 2, 25, 300),

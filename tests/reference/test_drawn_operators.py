@@ -26,8 +26,7 @@ def test_operator_equals_an_oracle(name):
     campaign = Campaign(cases(graphs=strategies.operators([name], ANY)), 0, against_oracles)
     campaign.run(examples=10 + 2 * RECIPES[name].weight)
     assert campaign.failed is None
-    # The oracles stop at a negative root, and at a comparison whose scale reaches 1.
-    may_stop = name in ("RSQRT", "LESS", "GREATER_EQUAL", "EQUAL")
+    may_stop = name == "RSQRT"  # at a negative int16 value
     assert campaign.coverage.unchecked.total() <= (campaign.passed / 2 if may_stop else 0)
 
 

@@ -52,6 +52,8 @@ def prelu(s: Sketch, op: str, x: Tensor) -> None:
 
 @recipe("LESS", "GREATER_EQUAL", "EQUAL", dtypes=("int8", "int32", "float32"), ranks=(4, 2))
 def comparison(s: Sketch, op: str, x: Tensor) -> None:
+    if x.quantisation and x.scale >= 1:  # where the kernels have no multiplier
+        x = _tamed(s, x, "TANH", 0.5, x.zero_point)
     s.apply(op, [x, s.partner(x, broadcast_shape(s, x), alike=True)])
 
 
