@@ -36,11 +36,8 @@ def oracle_of(name, row):
 
 def samples(name, row):
     """Consecutive inferences, as pairs of inputs and the oracle's outputs."""
-    main, oracle, generator = (
-        load_source(corpus_model(name)).module.main,
-        oracle_of(name, row),
-        np.random.default_rng(0),
-    )
+    main = load_source(corpus_model(name)).module.main
+    oracle, generator = oracle_of(name, row), np.random.default_rng(0)
     count = 12 if any(word in row["operators"] for word in STATEFUL) else 2
     return [
         (inputs, oracle.run(*inputs)) for inputs in (random_inputs(main, generator) for _ in range(count))

@@ -45,20 +45,10 @@ def peak_bytes(name, count):
         # A process inherits its parent's peak, so the command is started from a small one.
         measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=-3);"
         measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-        command = [
-            sys.executable,
-            "-m",
-            "macloom",
-            "run",
-            model,
-            "-i",
-            samples,
-            "-o",
-            Path(folder, "out.npz"),
-        ]
-        return int(
-            subprocess.check_output([sys.executable, "-c", measure, *command])
-        ) * 1024, samples.stat().st_size
+        outputs = Path(folder, "out.npz")
+        command = [sys.executable, "-m", "macloom", "run", model, "-i", samples, "-o", outputs]
+        peak_kibibytes = int(subprocess.check_output([sys.executable, "-c", measure, *command]))
+        return peak_kibibytes * 1024, samples.stat().st_size
 
 
 def main(names):

@@ -95,9 +95,8 @@ def main():
     print(f"later runs         {later:6.2f} s  {later / numba:5.1f} times that\n")
     costs, inference = growth()
     print(f"{'':<19}{'tiny':>10}{'MobileNet V2':>14}{'ten of it':>12}{'growth beyond tiny':>20}")
-    for label, (tiny, one, ten) in zip(
-        ("run, s", "peak memory, MiB"), zip(*costs.values(), strict=True), strict=True
-    ):
+    for label, figure in (("run, s", "seconds"), ("peak memory, MiB", "mebibytes")):
+        tiny, one, ten = (getattr(cost, figure) for cost in costs.values())
         print(f"{label:<19}{tiny:10.2f}{one:14.2f}{ten:12.2f}{(ten - tiny) / (one - tiny):20.1f}")
     one, ten = inference.values()
     print(f"{'inference, ms':<29}{one * 1e3:14.2f}{ten * 1e3:12.2f}{ten / one:20.1f}")

@@ -52,9 +52,8 @@ class Crew:
         """What is read at once is bounded by bytes. It is cut up by how long the samples turn out to take."""
         main = self.runtimes[0].main
         sample_bytes = sum(tensor.nbytes for tensor in (*main.inputs, *main.outputs) if tensor.is_static)
-        size = max(
-            1, min(_CHUNK_BYTES // max(sample_bytes, 1), dataset.count // (jobs * _CHUNKS_FOR_EACH_JOB))
-        )
+        fitting, share = _CHUNK_BYTES // max(sample_bytes, 1), dataset.count // (jobs * _CHUNKS_FOR_EACH_JOB)
+        size = max(1, min(fitting, share))
         for start, chunk in zip(range(0, dataset.count, size), dataset.chunks(size), strict=True):
             done, total = 0, min(size, dataset.count - start)
             while done < total:

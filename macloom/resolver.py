@@ -37,9 +37,8 @@ def _line(op: str) -> str:
     if method := _CUSTOM.get(op) or _BY_LETTERS.get(op.replace("_", "")):
         return f"resolver.Add{method}();"
     if op.startswith("custom."):
-        return (
-            f'resolver.AddCustom("{_escaped(op.removeprefix("custom."))}", /* your registration */ nullptr);'
-        )
+        name = _escaped(op.removeprefix("custom."))
+        return f'resolver.AddCustom("{name}", /* your registration */ nullptr);'
     return f"// TFLite Micro has no kernel for {_escaped(op)}"
 
 

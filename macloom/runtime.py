@@ -103,9 +103,8 @@ class Runtime:
 
     @property
     def notes(self) -> list[str]:
-        return list(
-            dict.fromkeys(note for section in self.sections.values() for note in section.engine.notes)
-        )
+        notes = (note for section in self.sections.values() for note in section.engine.notes)
+        return list(dict.fromkeys(notes))
 
     def reset(self) -> None:
         for tensor, home in self.homes.items():
@@ -158,13 +157,9 @@ class Runtime:
         def rows(stack: Array) -> Array:
             return np.ascontiguousarray(stack).reshape(count, -1).view(np.uint8)
 
-        self.sections[node].engine.run_many(
-            [(*place, rows(stack)) for place, stack in zip(section.inputs, stacks, strict=True)],
-            [
-                (*places[tensor], rows(stack))
-                for tensor, stack in zip(self.main.outputs, outputs, strict=True)
-            ],
-        )
+        sources = [(*place, rows(stack)) for place, stack in zip(section.inputs, stacks, strict=True)]
+        targets = [(*places[t], rows(stack)) for t, stack in zip(self.main.outputs, outputs, strict=True)]
+        self.sections[node].engine.run_many(sources, targets)
         return outputs
 
     def _run_observed(self, observer: Observer) -> None:

@@ -111,9 +111,8 @@ def real_range(tensor: Tensor, function: Function) -> tuple[float, float] | None
     for coded in (tensor, *(output for node in readers for output in node.outputs)):
         if is_quantised(coded):
             bounds = np.iinfo(coded.numpy_type)
-            return coded.scale * (bounds.min - coded.zero_point), coded.scale * (
-                bounds.max - coded.zero_point
-            )
+            lowest, highest = bounds.min - coded.zero_point, bounds.max - coded.zero_point
+            return coded.scale * lowest, coded.scale * highest
     return None
 
 

@@ -1,4 +1,4 @@
-"""Circle, the format of Samsung's ONE: TFLite's schema, with its own operators and types counted down from -1."""
+"""Circle, the format of Samsung's ONE: TFLite's schema, with more operators and types below 0."""
 
 from codegen.formats import tflite
 from codegen.formats.flatbuffer import root

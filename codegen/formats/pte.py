@@ -108,9 +108,8 @@ class _Reader:
 
     def segment(self, index: int) -> bytes:
         segment = self.pick(self.program.tables(4), index, "segment")
-        return self.program.outside(
-            self.segment_base + segment.scalar(0, "Q"), segment.scalar(1, "Q")
-        ).tobytes()
+        offset, size = segment.scalar(0, "Q"), segment.scalar(1, "Q")
+        return self.program.outside(self.segment_base + offset, size).tobytes()
 
     def tensors(self, indices: Sequence[int]) -> list[Tensor]:
         values = [self.pick(self.values, index, "value") for index in indices]

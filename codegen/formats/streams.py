@@ -39,15 +39,10 @@ def written_regions(content: bytes) -> list[int]:
 def is_signed(ops: list[NpuOp], place: Location, size: int, *, output: bool) -> bool | None:
     """As the first kernel to read these bytes, or the last to write them, has it."""
     kernels = [op for op in ops if isinstance(op, Kernel)]
-    maps = (
-        [op.ofm for op in reversed(kernels)] if output else [fm for op in kernels for fm in (op.ifm, op.ifm2)]
-    )
-    for fm in maps:
-        if (
-            isinstance(fm, FeatureMap)
-            and fm.region == place.region
-            and 0 <= fm.bases[0] - place.offset < size
-        ):
+    written = [op.ofm for op in reversed(kernels)]
+    read = [fm for op in kernels for fm in (op.ifm, op.ifm2) if isinstance(fm, FeatureMap)]
+    for fm in written if output else read:
+        if fm.region == place.region and 0 <= fm.bases[0] - place.offset < size:
             return fm.signed
     return None
 

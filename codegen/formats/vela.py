@@ -42,10 +42,8 @@ def read(content: bytes) -> Module | Program:
         return module
     offsets, notes = _read_plan(plan, tensors), []
     if offsets is None:
-        offsets, notes = (
-            _guess_plan(npu_nodes),
-            [f"{_STALE_PLAN}. The input's and output's places are guessed"],
-        )
+        offsets = _guess_plan(npu_nodes)
+        notes = [f"{_STALE_PLAN}. The input's and output's places are guessed"]
     program = _with_sections(module, npu_nodes, offsets)
     program.notes += notes
     if stored is not None:
@@ -144,7 +142,8 @@ def _producer(module: Module) -> str:
 def obstacle(program: Program) -> str | None:
     """Why the program cannot be a .tflite file, if it cannot."""
     known = {NPU_OPERATOR, *(name for code, name in tflite.TFLITE.operators.items() if code >= 0)}
-    nodes = (node for node in program.module.nodes() if not node.op.startswith(("custom.", "builtin.", "tosa.")))
+    opaque = ("custom.", "builtin.", "tosa.")
+    nodes = (node for node in program.module.nodes() if not node.op.startswith(opaque))
     if foreign := [node for node in nodes if node.op not in known]:
         reasons = {host.layer: host.reason for host in program.host_operators}
         first = foreign[0]

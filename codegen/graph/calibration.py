@@ -98,7 +98,7 @@ class Calibrator:
 
         inputs = [tensor and twin(tensor, is_real(tensor)) for tensor in node.inputs]
         outputs = [twin(tensor, coded and tensor.dtype in _CODED) for tensor in node.outputs]
-        values = [tensor and self._sample(tensor, is_real(tensor)) for tensor in node.inputs]
+        values = [self._sample(tensor, is_real(tensor)) if tensor else None for tensor in node.inputs]
         return Interpreter(Module([])).evaluate(replace(node, inputs=inputs, outputs=outputs), values)
 
     def _sample(self, tensor: Tensor, real: bool) -> Array:

@@ -204,9 +204,9 @@ def _weight_values(node: Node) -> bool:
     weights = node.input(1).value
     if weights.min() < -MAX_WEIGHT or weights.max() > MAX_WEIGHT:
         return False
-    return weights[0].size * MAX_WEIGHT <= MAX_WEIGHT_SUM or (
-        int(np.abs(weights.astype(np.int32)).sum(axis=(1, 2, 3)).max()) <= MAX_WEIGHT_SUM
-    )
+    if weights[0].size * MAX_WEIGHT <= MAX_WEIGHT_SUM:
+        return True
+    return int(np.abs(weights.astype(np.int32)).sum(axis=(1, 2, 3)).max()) <= MAX_WEIGHT_SUM
 
 
 @rule(WEIGHTED, f"A bias must fit {BIAS_BITS} bits.")

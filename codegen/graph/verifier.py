@@ -80,9 +80,9 @@ def _dataflow_problems(function: Function) -> Iterator[str]:
 
 
 def _tensor_problem(tensor: Tensor) -> str | None:
-    if tensor.data is not None and tensor.dtype not in ("string", "variant"):
-        if tensor.data.shape != tensor.dims or tensor.data.dtype != tensor.numpy_type:
-            return f"is {tensor.dtype} {tensor.dims} but holds {tensor.data.dtype} {tensor.data.shape}"
+    data = None if tensor.dtype in ("string", "variant") else tensor.data
+    if data is not None and (data.shape != tensor.dims or data.dtype != tensor.numpy_type):
+        return f"is {tensor.dtype} {tensor.dims} but holds {data.dtype} {data.shape}"
     quantisation = tensor.quantisation
     if quantisation is None or tensor.numpy_type.kind not in "iu":
         return None

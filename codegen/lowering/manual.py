@@ -46,7 +46,7 @@ Three cases have no single right answer:
 
 - Sums that overflow 32 bits, as in int32 arithmetic or an 8-bit softmax of over 4095 near-equal values, are
   undefined in TFLite's kernels, and the NPU's behaviour is not published.
-- TFLite Micro pads SPACE_TO_BATCH_ND with the code 0. macloom pads with the zero point, as LiteRT does.
+- TFLite Micro leaves the padding of SPACE_TO_BATCH_ND unset. macloom uses the zero point, as LiteRT does.
 - TFLite Micro's int16 TRANSPOSE_CONV is far off with an int32 bias. macloom follows LiteRT.
 
 ## TOSA

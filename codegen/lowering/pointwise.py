@@ -71,9 +71,8 @@ def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
     output = replace(node.output, dims=max(array.shape for array in arrays), signature=None)
     row = replace(node, inputs=[*inputs, *node.inputs[count:]], outputs=[output])
     interpreter = Interpreter(Module([Function("table", [], [], [])]))
-    return interpreter.evaluate(row, [*arrays, *(x.value if x else None for x in node.inputs[count:])])[
-        0
-    ].reshape(-1)
+    parameters = [x.value if x else None for x in node.inputs[count:]]
+    return interpreter.evaluate(row, [*arrays, *parameters])[0].reshape(-1)
 
 
 def tabulate(b: Builder, node: Node) -> Tensor | None:

@@ -34,9 +34,8 @@ def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> T
         part = what.channels(range(run.start * each, run.stop * each))
         assert part.weights is not None
         weights = np.zeros((len(run), each, height, width, len(run), depth), part.weights.dtype)
-        weights[range(len(run)), :, :, :, range(len(run))] = part.weights.reshape(
-            -1, each, height, width, depth
-        )
+        by_group = part.weights.reshape(-1, each, height, width, depth)
+        weights[range(len(run)), :, :, :, range(len(run))] = by_group
         diagonal = replace(part, op="npu.conv", weights=weights.reshape(len(run) * each, height, width, -1))
         pieces.append(
             slide(b, b.select(x, {-1: range(run.start * depth, run.stop * depth)}), rows, columns, diagonal)

@@ -79,7 +79,7 @@ def _variable(
         return None
     reset = like.zero_point if like.dtype == "int8" else 0
     # A resource that nothing initialises holds its zero point.
-    initial = [x.data for x in starts] or [like.zero_point]
+    initial = [x.data for x in starts] or [np.array(like.zero_point)]
     if not all(np.all(value == reset) for value in initial):
         return None
     return replace(like, name=name[1] or like.name, data=None, is_variable=True)

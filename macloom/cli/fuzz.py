@@ -60,7 +60,10 @@ def command(
     saved = Case.load(replay) if replay else None
     if saved:
         compiler, oracle, examples = saved.compiler, saved.oracle, 1
-    outside.require_installed(*["vela"] * (compiler == "vela"), *["tflm", "litert"] * (oracle == "tflm"))
+    if compiler == "vela":
+        outside.require_installed("vela")
+    if oracle == "tflm":
+        outside.require_installed("tflm", "litert")
     seed = secrets.randbelow(1 << 32) if seed is None else seed
     campaign = Campaign(st.just(saved) if saved else cases(compiler, oracle), seed)
     if not saved:
@@ -94,10 +97,10 @@ def _run(campaign: "Campaign", examples: float, seconds: float) -> None:
     def progress() -> None:
         nonlocal last_line
         now = time.monotonic()
-        by_time = (now - started) / seconds > campaign.passed / examples
-        advance(
-            *((int(now - started), int(seconds)) if by_time else (campaign.passed, int(min(examples, 1e18))))
-        )
+        if (now - started) / seconds > campaign.passed / examples:  # the bar follows the nearer limit
+            advance(int(now - started), int(seconds))
+        else:
+            advance(campaign.passed, int(min(examples, 1e18)))
         if now - last_line > _SECONDS_BETWEEN_LINES:
             output.warn(f"{output.count(campaign.passed, 'graph')} passed in {now - started:.0f} s")
             last_line = now
@@ -144,8 +147,8 @@ def _show_coverage(coverage: dict[str, Any]) -> None:
         lines = textwrap.wrap(text, 100, break_long_words=False) or ["none"]
         output.facts(zip([label] + [""] * len(lines), lines, strict=False))
 
-    for label, key in (("operators", "operators"), ("types", "types")):
-        listed(label, " ".join(f"{name}:{count}" for name, count in coverage[key].items()))
+    for key in ("operators", "types"):
+        listed(key, " ".join(f"{name}:{count}" for name, count in coverage[key].items()))
     for label, key, what in (
         ("on NPU", "on_npu", "operators"),
         ("commands", "commands", "commands"),

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 _NAME_WIDTH = 44
+_GAP = 3  # between columns
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -63,10 +64,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     ]
     widths = [max((len(row[column]) for row in texts), default=0) for column in range(len(headings))]
     console = Console(width=None if sys.stdout.isatty() else 250)
-    is_tight = (
-        sum(max(width, len(name)) + 3 for width, name in zip(widths, headings, strict=True))
-        > console.width + 3
-    )
+    spacious_width = sum(map(max, widths, map(len, headings))) + _GAP * (len(headings) - 1)
+    is_tight = spacious_width > console.width
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, not is_tight))
     for column, heading in enumerate(headings):
         is_numeric = all(isinstance(row[column], int | float) or row[column] == "" for row in rows)

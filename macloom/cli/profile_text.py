@@ -82,16 +82,13 @@ def _compared_layers(profile: Profile, other: Profile) -> list[dict[str, object]
     return rows
 
 
+def _totals(profile: Profile) -> dict[str, int]:
+    sizes = {"SRAM bytes": profile.sram_bytes, "flash bytes": profile.flash_bytes}
+    return profile.counters | sizes | {"host operators, not timed": len(profile.host_operators)}
+
+
 def _compared_totals(profile: Profile, other: Profile) -> list[dict[str, object]]:
-    mine, theirs = (
-        each.counters
-        | {
-            "SRAM bytes": each.sram_bytes,
-            "flash bytes": each.flash_bytes,
-            "host operators, not timed": len(each.host_operators),
-        }
-        for each in (profile, other)
-    )
+    mine, theirs = _totals(profile), _totals(other)
     return [
         {
             "total": name,

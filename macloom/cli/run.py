@@ -140,12 +140,8 @@ def _input_rows(
     dataset: "Dataset", inputs: list[str] | None, seed: int, seconds: float
 ) -> list[tuple[str, str]]:
     if dataset.count > 1:
-        return [
-            (
-                "inputs",
-                f"{dataset.count:,} samples in {seconds:.2f} s, {dataset.count / seconds:,.0f} a second",
-            )
-        ]
+        rate = dataset.count / seconds
+        return [("inputs", f"{dataset.count:,} samples in {seconds:.2f} s, {rate:,.0f} a second")]
     return [("inputs", ", ".join(inputs) if inputs else f"random with seed {seed}")]
 
 

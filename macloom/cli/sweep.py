@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from macloom.sweeping.points import Axes, Model
     from macloom.sweeping.rows import Row
     from macloom.sweeping.saved import Results
+    from simulator.config import Config
 
 _SHOWN_ROWS = 40
 _SHOWN_REASONS = 5
@@ -79,15 +80,11 @@ def command(
     html = html or target.with_suffix(".html")
     options.check_outputs([target, html], *models, config, *axes.get("config", ()))
     base = options.Target(config, overrides, system_config, memory_mode, npu)
-    grid = Grid(
-        axes,
-        lambda model, name: (
-            replace(base, config=name or config).beside(axes.get("config", ())).resolve(model)
-        ),
-        optimise.value,
-        sram,
-        retune,
-    )
+
+    def describe(model: "Model", name: str | None) -> "Config":
+        return replace(base, config=name or config).beside(axes.get("config", ())).resolve(model)
+
+    grid = Grid(axes, describe, optimise.value, sram, retune)
     shapes = options.input_shapes(input_shape)
     results = Results(target, grid.points([_read(path, shapes) for path in dict.fromkeys(models)]), axes)
     resumed = sum(point.digest in results.outcomes for point in results.points)
@@ -109,7 +106,7 @@ def command(
         )
     else:
         _show(table, axes)
-        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+        counts = output.counts(statuses)
         done = f"{output.count(compilations, 'compilation')}, {output.count(resumed, 'point')} resumed"
         output.facts(
             [("points", f"{len(table):,}: {counts}"), ("work", done), ("wrote", target), ("wrote", html)]

@@ -25,10 +25,12 @@ from simulator.errors import Error
 from simulator.files import make_folder, read_bytes, write_atomically
 
 FORMAT_VERSION = 1
+REPLAY = "macloom fuzz --replay"
 Compiler = Literal["macloom", "vela"]
 Oracle = Literal["reference", "tflm"]
 Sample = tuple[Array, ...]  # an array for each input
 _CHOICES = {"optimise": get_args(Goal), "compiler": get_args(Compiler), "oracle": get_args(Oracle)}
+_SETTINGS = ("sram", *_CHOICES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,14 +68,9 @@ class Case:
     def save(self, path: Path, failure: str) -> None:
         folder, stacks = make_folder(path), io.BytesIO()
         names = [tensor.name for tensor in self.module.main.inputs]
-        np.savez(
-            stacks,
-            allow_pickle=False,
-            **dict(zip(names, map(np.stack, zip(*self.samples, strict=True)), strict=True)),
-        )
-        settings = {"version": FORMAT_VERSION, "sram": self.sram} | {
-            key: getattr(self, key) for key in _CHOICES
-        }
+        arrays = map(np.stack, zip(*self.samples, strict=True))
+        np.savez(stacks, allow_pickle=False, **dict(zip(names, arrays, strict=True)))
+        settings = {"version": FORMAT_VERSION} | {key: getattr(self, key) for key in _SETTINGS}
         write_atomically(folder / "model.tflite", self.model)
         write_atomically(folder / "npu.yaml", to_yaml(self.config))
         write_atomically(folder / "input.npz", stacks.getvalue())
@@ -87,9 +84,6 @@ class Case:
         dataset = DatasetReader(tflite.read(model).main, None).open([folder / "input.npz"])
         samples = tuple(map(tuple, dataset.samples()))
         return cls(model, load_config(folder / "npu.yaml"), samples, **settings)  # type: ignore[arg-type]
-
-
-REPLAY = "macloom fuzz --replay"
 
 
 def _settings(path: Path) -> dict[str, object]:
@@ -106,7 +100,7 @@ def _settings(path: Path) -> dict[str, object]:
             raise Error(f"{path}: {key} is {found.get(key)!r}; it must be {' or '.join(choices)}")
     if not isinstance(found.get("sram"), int | None):
         raise Error(f"{path}: sram is {found['sram']!r}; it must be a number of bytes or null")
-    return {key: found.get(key) for key in ("sram", *_CHOICES)}
+    return {key: found.get(key) for key in _SETTINGS}
 
 
 @st.composite

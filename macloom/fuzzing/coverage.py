@@ -29,9 +29,8 @@ class Coverage:
         self.deviations.update(set(outcome.deviations))
         self.unchecked.update(set(outcome.unchecked))
         if outcome.program and outcome.program.sections:
-            self.on_npu.update(
-                (drawn - Counter(node.op for node in outcome.program.module.main.nodes)).keys()
-            )
+            left_on_host = Counter(node.op for node in outcome.program.module.main.nodes)
+            self.on_npu.update((drawn - left_on_host).keys())
             written = _written(outcome.program)
             self.commands.update({command.name for command, _ in written})
             self.fields.update({state for command, value in written for state in _states(command, value)})

@@ -46,7 +46,7 @@ def vela(
     sram: int | None = None,
     options: Sequence[str] = (),
 ) -> bytes:
-    is_u55 = config.name.startswith("u55")
+    is_u55 = config.npu and config.npu.instruction_set == "ethos-u55"
     flags = [
         f"--accelerator-config=ethos-{config.name}",
         "--config=Arm/vela.ini",

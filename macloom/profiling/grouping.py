@@ -147,9 +147,8 @@ def _kind(op: Kernel) -> Hashable:
 
 def _follows(first: FeatureMap, second: FeatureMap) -> bool:
     depth = first.shape.depth
-    gap = (
-        depth * first.element_bytes if first.layout is Layout.NHWC else depth // BRICK_DEPTH * first.stride_c
-    )
+    in_bricks = first.layout is Layout.NHCWB16
+    gap = depth // BRICK_DEPTH * first.stride_c if in_bricks else depth * first.element_bytes
     return (second.region, second.bases[0]) == (first.region, first.bases[0] + gap)
 
 

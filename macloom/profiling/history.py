@@ -54,9 +54,8 @@ class History:
             if node.op == NPU_OPERATOR and npu:
                 self._add_section(node, next(remaining), npu)
             else:
-                self._add(
-                    self._next(None, node.layers), self._places(node.operands), self._places(node.outputs)
-                )
+                step = self._next(None, node.layers)
+                self._add(step, self._places(node.operands), self._places(node.outputs))
         self._add(self._next(), self._places([*main.outputs, *state]), [])
         self.memory = {number: region.finish() for number, region in regions.items()}
         self._regions = {}
@@ -108,9 +107,8 @@ class History:
         step.constants = places[0] if places else None
         for load in self._writers(places[:1]):
             if isinstance(dma := load.op, Dma):
-                step.constants = Location(
-                    dma.source.region, dma.source.address + places[0].offset - dma.target.address
-                )
+                within_copy = places[0].offset - dma.target.address
+                step.constants = Location(dma.source.region, dma.source.address + within_copy)
 
     def _writers(self, places: Iterable[Location]) -> Iterator[Step]:
         for region, address in places:

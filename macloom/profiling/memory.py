@@ -53,9 +53,8 @@ class Region:
         writers, readers = self._writer[window], self._reader[window]
         self._retire(writers[chosen], readers[chosen], step)
         writers[chosen] = readers[chosen] = step
-        self._written += [
-            (start, stop, step) for start, stop in _joined(each[:2] for each in footprint.patches)
-        ]
+        stretches = _joined(patch[:2] for patch in footprint.patches)
+        self._written += [(start, stop, step) for start, stop in stretches]
 
     def finish(self) -> Usage:
         self._retire(self._writer, self._reader, len(self._needed_until))

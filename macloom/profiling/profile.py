@@ -72,11 +72,8 @@ class Profile:
             notes.append(
                 "the file has no layer map, so layers are told apart by their registers and named by shape"
             )
-        if any(
-            node.op == NPU_OPERATOR
-            for function in self._program.module.functions[1:]
-            for node in function.nodes
-        ):
+        bodies = self._program.module.functions[1:]
+        if any(node.op == NPU_OPERATOR for function in bodies for node in function.nodes):
             notes.append("NPU sections in loops and branches are counted once each, however often they run")
         return notes
 

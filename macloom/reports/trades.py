@@ -53,17 +53,10 @@ def staircase(points: Sequence[tuple[int, int]], x_name: str, y_name: str) -> st
     labels = {row: f"{y:,}" for row, y in zip(rows, ys, strict=True)} | {0: f"{ys[0]:,}"}
     margin = max(len(y_name), *map(len, labels.values()))
     first, last = f"{xs[0]:,}", f"{xs[-1]:,}" if len(xs) > 1 else ""
-    return "\n".join(
-        [
-            f"{y_name:>{margin}}",
-            *(
-                f"{labels.get(row, ''):>{margin}} |{''.join(cells).rstrip()}"
-                for row, cells in enumerate(grid)
-            ),
-            f"{'':{margin}} +{'-' * _WIDTH}",
-            f"{'':{margin}}  {first}{x_name:^{_WIDTH - len(first) - len(last)}}{last}".rstrip(),
-        ]
-    )
+    plot = [f"{labels.get(row, ''):>{margin}} |{''.join(cells).rstrip()}" for row, cells in enumerate(grid)]
+    axis = f"{'':{margin}} +{'-' * _WIDTH}"
+    caption = f"{'':{margin}}  {first}{x_name:^{_WIDTH - len(first) - len(last)}}{last}".rstrip()
+    return "\n".join([f"{y_name:>{margin}}", *plot, axis, caption])
 
 
 def _spread(values: Sequence[int], cells: int) -> list[int]:

@@ -43,9 +43,8 @@ def row(point: Point, outcome: Outcome) -> Row:
     }
     if outcome.status is Status.OK:
         assert point.config and point.config.npu
-        totals = Totals(
-            point.config, outcome.figures["macs"], {name: outcome.figures[name] for name in COUNTERS}
-        )
+        counters = {name: outcome.figures[name] for name in COUNTERS}
+        totals = Totals(point.config, outcome.figures["macs"], counters)
         cells |= {"cycles": totals.cycles, "seconds": totals.seconds, "utilisation": totals.utilisation}
         cells |= {"retimed": point.is_retimed, "macs_per_cycle": point.config.npu.macs, **outcome.figures}
     return cells

@@ -10,6 +10,8 @@ from macloom.sweeping.work import Compiled, Outcome, attempt, compile_design, fa
 from macloom.sweeping.workers import Workers
 from simulator.errors import Error
 
+_RESUME = "What was finished is saved: run the same command to resume"
+
 
 def designs(points: Sequence[Point]) -> list[list[Point]]:
     """The points that can share a compiled program. Of those that are the same in all but name, the first."""
@@ -42,9 +44,6 @@ def run(groups: Sequence[Sequence[Point]], workers: Workers) -> Iterator[tuple[P
         ) from None
     except (CancelledError, OSError):
         raise Error(f"the connection to the workers was lost. {_RESUME}") from None
-
-
-_RESUME = "What was finished is saved: run the same command to resume"
 
 
 def _submit(workers: Workers, point: Point, compiled: Compiled | None) -> Future[Any]:

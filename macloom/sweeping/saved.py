@@ -41,9 +41,7 @@ class Results:
     def begin(self) -> None:
         """Leave the file with whole rows only, so that more can be added."""
         if self._has_more:
-            names = (
-                self.path.with_name(f"{self.path.stem}.{number}{self.path.suffix}") for number in count(1)
-            )
+            names = (self.path.with_stem(f"{self.path.stem}.{number}") for number in count(1))
             kept = next(name for name in names if not os.path.lexists(name))
             write_atomically(kept, self._earlier)
             self.notes.append(
@@ -80,6 +78,7 @@ class Results:
 
     def _resume(self) -> None:
         wanted = {point.digest for point in self.points}
+        own_columns = {column.lower() for column in self._columns}
         for cells in _records(self._earlier, self.path):
             version = _integer(cells.get("version", ""))
             if version and version > VERSION:
@@ -92,9 +91,7 @@ class Results:
             is_usable = outcome and digest in wanted and check == _check(outcome)
             if outcome and is_usable and outcome.status is not Status.FAILED:
                 self.outcomes[digest] = outcome
-            has_remarks = any(
-                cell for name, cell in cells.items() if name not in map(str.lower, self._columns)
-            )
+            has_remarks = any(cell for name, cell in cells.items() if name not in own_columns)
             self._has_more |= not is_usable or has_remarks
 
 
@@ -110,10 +107,9 @@ def _records(content: bytes, path: Path) -> Iterator[dict[str, str]]:
             f"{path} exists and is not the result of a sweep; move it, or choose another file with -o"
         )
     delimiter = max(",;\t|", key=header[0].count)
+    table = io.StringIO(text[header.start() :])
     try:
-        lines = list(
-            csv.reader(io.StringIO(text[header.start() :]), delimiter=delimiter, skipinitialspace=True)
-        )
+        lines = list(csv.reader(table, delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise Error(f"{path} is damaged ({error}); move it, or choose another file with -o") from None
     names = ["_".join(name.lower().split()) for name in lines[0]]

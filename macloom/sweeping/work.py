@@ -69,10 +69,13 @@ def compile_design(order: Build) -> Compiled:
     inner = program._program
     if not inner.sections:
         raise Error("no layer runs on this NPU, and host operators are not timed")
-    figures = (program.sram_bytes, inner.arena_bytes, program.flash_bytes, len(inner.host_operators))
-    return Compiled(
-        tuple(section.payload for section in inner.sections), dict(zip(FIGURES, figures, strict=False))
-    )
+    figures = {
+        "sram_bytes": program.sram_bytes,
+        "arena_bytes": inner.arena_bytes,
+        "flash_bytes": program.flash_bytes,
+        "host_operators": len(inner.host_operators),
+    }
+    return Compiled(tuple(section.payload for section in inner.sections), figures)
 
 
 def time_design(compiled: Compiled, built_for: Config, config: Config) -> Outcome:

@@ -55,9 +55,8 @@ def on_dask(address: str, say: Callable[[str], None]) -> Iterator[Workers]:
             f"cannot reach a Dask scheduler at {address}: {error}. Is `dask scheduler` running there?"
         ) from None
     with client, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Sending large graph"
-        )  # a network travels with its task, on purpose
+        # A network travels with its task, on purpose.
+        warnings.filterwarnings("ignore", "Sending large graph")
         if not client.nthreads():
             say(f"waiting for a worker: start one with `dask worker {address}`")
             client.wait_for_workers(1)

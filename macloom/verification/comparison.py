@@ -158,12 +158,10 @@ class _Comparison:
         return ContentFinder(products, self.source, self.interpreter)
 
     def notes(self) -> list[str]:
+        notes = self.runtime.notes
         if self.logits and not self.logit_results():
-            return [
-                *self.runtime.notes,
-                "the logits could not be found in the run, so a softmax may hide a fault",
-            ]
-        return self.runtime.notes
+            notes.append("the logits could not be found in the run, so a softmax may hide a fault")
+        return notes
 
     def output_results(self) -> list[TensorResult]:
         return [TensorResult(t.name, gap) for t, gap in zip(self.source.outputs, self.outputs, strict=True)]
@@ -211,9 +209,8 @@ def _logits(function: Function) -> list[Tensor]:
     for node in reversed(function.nodes):
         given = [tensor for tensor in node.outputs if tensor in wanted]
         # TOSA spells a softmax out: it widens the logits, and subtracts the largest from each.
-        is_spelt_out = node.op == "tosa.reduce_max" and any(
-            n.op == "tosa.sub" for n in consumers[node.output]
-        )
+        is_maximum = node.op == "tosa.reduce_max"
+        is_spelt_out = is_maximum and any(reader.op == "tosa.sub" for reader in consumers[node.output])
         passes_on = node.op in MOVES or (node.op == "tosa.rescale" and node.output.dtype == "int32")
         if node.op in ("SOFTMAX", "LOG_SOFTMAX") or is_spelt_out or (given and passes_on):
             wanted.update(node.operands)

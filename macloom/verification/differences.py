@@ -49,9 +49,8 @@ def difference(expected: Array, actual: Array) -> Difference:
     if not places.size:
         return Difference(expected.size)
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(
-            np.abs(expected.flat[places].astype(np.float64) - actual.flat[places]), nan=np.inf
-        )
+        errors = expected.flat[places].astype(np.float64) - actual.flat[places]
+        gaps = np.nan_to_num(np.abs(errors), nan=np.inf)
     worst = places[gaps.argmax()]
     index = tuple(map(int, np.unravel_index(worst, expected.shape)))
     largest = float(gaps.max()) if expected.dtype.kind == "f" else int(gaps.max())

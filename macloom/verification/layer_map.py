@@ -60,6 +60,5 @@ def _places(product: Product, written: Written, size: int) -> Array:
             "the file was compiled from another network, or for other input shapes"
         )
     y, x, c = np.indices(product.values.shape, sparse=True)
-    return np.asarray(
-        written.offset + y * written.strides[0] + x * written.strides[1] + c * written.strides[2]
-    )
+    stride_y, stride_x, stride_c = written.strides
+    return np.asarray(written.offset + y * stride_y + x * stride_x + c * stride_c)

@@ -85,9 +85,8 @@ def compare_layers(
                 found = Found(outputs[tensor], found.where if found and is_same else "the output itself")
             if found is None:
                 if not all(operand.is_constant for operand in node.operands):
-                    unseen[tensor] = hidden | {
-                        layer.position for layer in node.layers if layer.op not in RESHAPES
-                    }
+                    own = {layer.position for layer in node.layers if layer.op not in RESHAPES}
+                    unseen[tensor] = hidden | own
                 continue
             gap = difference(expected, found.values)
             if gap.differing:

@@ -73,16 +73,14 @@ class ContentFinder:
     def _is_fused(self, tensor: Tensor, values: Values, after: int, rival: _Cover | None, depth: int) -> bool:
         """Whether a layer just after this one explains the stream better, so this one is not to be found."""
         for node in self.consumers[tensor] if depth else ():
-            for output, expected in zip(
-                node.outputs, evaluate(node, self.interpreter, values) or (), strict=False
-            ):
+            results = evaluate(node, self.interpreter, values) or ()
+            remaining = depth - (node.op not in MOVES)
+            for output, expected in zip(node.outputs, results, strict=False):
                 cover = None if node.op in MOVES or not expected.size else self._by_content(expected, after)
                 if cover and cover.score.agreement >= _CONVINCING:
                     if rival is None or _beats(cover, rival):
                         return True
-                elif self._is_fused(
-                    output, {**values, output: expected}, after, rival, depth - (node.op not in MOVES)
-                ):
+                elif self._is_fused(output, {**values, output: expected}, after, rival, remaining):
                     return True
         return False
 
@@ -149,9 +147,8 @@ class _Table:
     def fit(self, values: Array) -> Array | None:
         """The values as a rectangle that fits at the next free place."""
         rows, columns = self.expected.shape
-        if values.itemsize != self.expected.itemsize or (values.dtype.kind == "f") != (
-            self.made.dtype.kind == "f"
-        ):
+        is_same_kind = (values.dtype.kind == "f") == (self.made.dtype.kind == "f")
+        if values.itemsize != self.expected.itemsize or not is_same_kind:
             return None
         depth = values.shape[-1] if values.ndim else 1
         for width in (depth, columns):  # a slice of the channels, or whole pixels under another shape

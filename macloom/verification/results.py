@@ -43,6 +43,5 @@ class Verification:
         lines += [f"logits '{result.name}': {result.difference}" for result in self.logits]
         lines += [f"first wrong {layer}" for layer in self.wrong_layers[:1]]
         lines += map(str, errors_in(self.findings)[:1])
-        return "\n  ".join(
-            (f"{'OK' if self.ok else 'FAILED'} in {self.runs} run(s) against {self.oracle}", *lines)
-        )
+        verdict = f"{'OK' if self.ok else 'FAILED'} in {self.runs} run(s) against {self.oracle}"
+        return "\n  ".join((verdict, *lines))

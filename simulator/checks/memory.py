@@ -174,8 +174,7 @@ def _addresses(fm: FeatureMap) -> Iterator[NDArray[np.int64]]:
     for tile, own_rows, own_columns in tiles(fm, rows, columns):
         top = 0 if tile < 2 else fm.height1 if tile % 2 else fm.height0
         part = pixels[top:, fm.width0 * (tile % 2) :][: len(own_rows), : len(own_columns)]
-        part[...] = np.arange(len(own_rows))[:, None] * fm.stride_y + np.arange(
-            len(own_columns)
-        ) * column_stride(fm)
+        y, x = np.indices((len(own_rows), len(own_columns)), sparse=True)
+        part[...] = y * fm.stride_y + x * column_stride(fm)
         part += fm.bases[tile]
     yield pixels

@@ -63,9 +63,9 @@ class IniFile:
         return self._own_entries("DEFAULT") | entries
 
     def _title(self, kind: str, name: str) -> str | None:
-        return self._titles.get(fold(f"{kind}.{name.strip()}")) or (
-            self._titles.get(fold(name)) if fold(name).startswith(f"{fold(kind)}.") else None
-        )
+        if title := self._titles.get(fold(f"{kind}.{name.strip()}")):
+            return title
+        return self._titles.get(fold(name)) if fold(name).startswith(f"{fold(kind)}.") else None
 
     def _own_entries(self, title: str) -> dict[str, Setting]:
         entries: dict[str, Setting] = {}

@@ -16,10 +16,8 @@ class Ranges:
         before, after = self._values[first - 1], self._values[last - 1]
         runs = [(start, value)] * (before != value) + [(end, after)] * (after != value)
         if start < end:
-            self._starts[first:last], self._values[first:last] = (
-                [at for at, _ in runs],
-                [held for _, held in runs],
-            )
+            self._starts[first:last] = [at for at, _ in runs]
+            self._values[first:last] = [held for _, held in runs]
 
     def runs(self, start: int, end: int) -> Iterator[tuple[int, int, int | None]]:
         index = bisect_right(self._starts, start)

@@ -97,9 +97,8 @@ class WeightOrder:
         blocks, depth = padded.shape[:2]
         micro, per_group = self.micro_depth, depth * self._padded_taps
         first = 0
-        for slices, groups in _equal_parts(
-            self._padded_inputs // self._lanes, self._slice_depth // self._lanes
-        ):
+        all_groups, per_slice = self._padded_inputs // self._lanes, self._slice_depth // self._lanes
+        for slices, groups in _equal_parts(all_groups, per_slice):
             last = first + slices * groups
             rest = stream.view(lanes)[:, first * per_group : last * per_group].reshape(blocks, slices, -1)
             for sub_kernel in self._sub_kernels(padded.view(lanes)[..., first:last]):
@@ -107,13 +106,11 @@ class WeightOrder:
                 size = groups * depth * round_up(height * width, self._tap_multiple)
                 part, rest = rest[..., :size], rest[..., size:]
                 if self.part_kernel:
-                    part = part.reshape(blocks, slices, groups, depth // micro, -1, micro).transpose(
-                        0, 3, 5, 4, 1, 2
-                    )
+                    part = part.reshape(blocks, slices, groups, depth // micro, -1, micro)
+                    part = part.transpose(0, 3, 5, 4, 1, 2)
                 else:
-                    part = part.reshape(blocks, slices, depth // micro, -1, groups, micro).transpose(
-                        0, 2, 5, 3, 1, 4
-                    )
+                    part = part.reshape(blocks, slices, depth // micro, -1, groups, micro)
+                    part = part.transpose(0, 2, 5, 3, 1, 4)
                 shape = (blocks, depth // micro, micro, height, width, slices, groups)
                 yield part[:, :, :, : height * width].reshape(shape), sub_kernel.reshape(shape)
             first = last

@@ -100,9 +100,8 @@ class _Kernel:
             self._compiled.setdefault(kinds, native(name, self._source, lambda: self._function, *arguments))
         words: list[Any] = []
         for each in arguments:
-            if isinstance(
-                each, np.ndarray
-            ):  # numba's array begins with two owners, which it does not need here
+            if isinstance(each, np.ndarray):
+                # numba's array begins with two owners, which it does not need here.
                 words += 0, 0, each.size, each.itemsize, each.ctypes.data, *each.shape, *each.strides
             else:
                 words.append(each)

@@ -28,9 +28,8 @@ def bounds(machine: Record, ops: Table, logs: Table, shares: NDArray[np.int64]) 
     ports[is_kernel & (units.max(axis=1) >= _SATURATED * (shares - late)), :2] = 0
     loads = np.column_stack([units, ports])
     unexplained = (shares - late - loads.max(axis=1)) * is_kernel
-    chosen: NDArray[np.object_] = _BOUNDS[
-        np.column_stack([loads, unexplained, for_dma, late - for_dma]).argmax(axis=1)
-    ]
+    causes = np.column_stack([loads, unexplained, for_dma, late - for_dma])
+    chosen: NDArray[np.object_] = _BOUNDS[causes.argmax(axis=1)]
     return chosen
 
 

@@ -77,9 +77,8 @@ def _kernel_cycles(
     # A buffer's round trip: two sets of accumulators, and three jobs between the bus and their last use.
     latency, handover = source.read_latency + machine.bus_delay, blocks * machine.pipeline_delay
     using = computing + handover + output if op.kind == ELEMENTWISE else computing
-    draining = (
-        computing + handover + output + (size * op.load_cycles if op.kind == ELEMENTWISE else 0.0)
-    ) / 2
+    operand_loads = size * op.load_cycles if op.kind == ELEMENTWISE else 0.0
+    draining = (computing + handover + output + operand_loads) / 2
     fetches = jobs
     feeding = (jobs * latency + fetching + using) / 3
     if op.keeps_input and deep > 1:  # only the last jobs at a place hide the fetch for the next

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from simulator.config.description import IFM_MICRO_DEPTH, Npu
 from simulator.isa.ops import FeatureMap, Function, Kernel, Layout, Mode, OperandMode, Window
+from simulator.isa.shram import SUB_KERNEL
 
-SUB_KERNEL = 8  # its most rows and columns, after dilation
 INPUT_BUFFERS = ACCUMULATOR_BUFFERS = 2
 _STEP_CYCLES = 4
 _WORD_BYTES = 8  # of SHRAM

@@ -1,10 +1,11 @@
 """The input unit: it divides kernels into jobs, reads each job's input, and loads it into a buffer."""
 
+from simulator.isa.shram import SUB_KERNEL
 from simulator.jit import kernel
 from simulator.timing import bursts
 from simulator.timing.blocks import layers, mac_cycles, parts
 from simulator.timing.bus import consume, has_room, request
-from simulator.timing.costs import INPUT_BUFFERS, SUB_KERNEL
+from simulator.timing.costs import INPUT_BUFFERS
 from simulator.timing.state import FETCH, RECENT, note
 from simulator.timing.tables import ACROSS_CHANNELS, ELEMENTWISE, INPUT, Record, Table
 

@@ -29,9 +29,8 @@ def run(ops: Sequence[NpuOp], config: Config, command_ends: Sequence[int] | None
     logs = simulate(tables.machine, table, tables.ports[CONSTANTS_REGION])
 
     rows = np.flatnonzero(table["kind"] <= DMA)
-    beats = np.add.reduceat(
-        logs["beats"], [0, *(rows[:-1] + 1)]
-    )  # a wait's commands go to the next operation
+    # A wait's commands go to the next operation.
+    beats = np.add.reduceat(logs["beats"], [0, *(rows[:-1] + 1)])
     ends = np.ceil(logs["end"]).astype(np.int64)
     shares = _shares(table, ends)
     columns = (logs["start"].astype(np.int64), ends, shares, bounds(tables.machine[0], table, logs, shares))

@@ -94,9 +94,8 @@ class Importer:
                 inputs += filter(None, map(scope.find, operation.mentions))
                 if operation.name in _TERMINATORS:
                     return inputs
-                for name, tensor in zip(
-                    operation.results, self._results(operation, inputs, scope), strict=False
-                ):
+                results = self._results(operation, inputs, scope)
+                for name, tensor in zip(operation.results, results, strict=False):
                     if scope.values.setdefault(name, tensor) is not tensor:
                         raise self._parser.error(f"{name} is defined twice", operation.position)
         if region.operations:

@@ -52,9 +52,8 @@ def upgrade(node: Node) -> list[Node]:
 
 
 def _operand(node: Node, name: str) -> Tensor:
-    dtype = {"shift": "int8", "multiplier": "int32" if node.attrs.get("scale32") else "int16"}.get(
-        name, "index"
-    )
+    multiplier_type = "int32" if node.attrs.get("scale32") else "int16"
+    dtype = {"shift": "int8", "multiplier": multiplier_type}.get(name, "index")
     if name in _ZERO_POINT_OWNERS:
         dtype = [*node.operands, node.output][_ZERO_POINT_OWNERS[name]].dtype
     value = node.attrs.get(name, 0 if name in _ZERO_POINT_OWNERS or node.op == "tosa.mul" else None)

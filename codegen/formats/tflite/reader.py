@@ -139,7 +139,8 @@ class _Reader:
             )
         if bits < 8:  # the first value is in the lowest bits; shifting up and then down extends the sign
             raised = stored[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-            return (raised.view(tensor.numpy_type) >> 8 - bits).ravel()[: tensor.size].reshape(tensor.shape)
+            unpacked: Array = raised.view(tensor.numpy_type) >> 8 - bits
+            return unpacked.ravel()[: tensor.size].reshape(tensor.shape)
         values = stored[:needed] != 0 if tensor.dtype == "bool" else stored[:needed].view(tensor.numpy_type)
         return np.require(values, requirements="A").reshape(tensor.shape)
 
@@ -155,8 +156,8 @@ class _Reader:
         for tensor in outputs:
             if op == "custom.TFLite_Detection_PostProcess" and tensor.dims == ():
                 tensor.dims = None  # converters leave these shapes to the kernel
-        for tensor in inputs:
-            if tensor and tensor.data is None and tensor.is_static and not tensor.size and "." not in op:
+        for tensor in filter(None, inputs):
+            if tensor.data is None and tensor.is_static and not tensor.size and "." not in op:
                 tensor.data = np.empty(tensor.shape, tensor.numpy_type)  # such as the shape of a scalar
         return Node(op, inputs, outputs, attrs, (layer,))
 

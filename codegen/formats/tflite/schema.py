@@ -40,7 +40,7 @@ class Options(NamedTuple):
 
 def parse_options(text: str, union_slot: int = 3) -> dict[str, Options]:
     """Each operator's option table, from the notation of `tables`."""
-    found = {}
+    found: dict[str, Options] = {}
     for entry in text.split(";")[:-1]:
         head, _, body = entry.partition("|")
         number, *operators = head.split()

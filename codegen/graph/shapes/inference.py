@@ -147,9 +147,8 @@ class Inference:
         converter checks what a custom operator declares.
         """
         if not any(is_mlir(each) for each in ([node] if node else self._module.nodes())):
-            if [size for size in declared or () if size != 1] == [
-                size for size in inferred or () if size != 1
-            ]:
+            ours, theirs = ([size for size in dims or () if size != 1] for dims in (inferred, declared))
+            if ours == theirs:
                 return declared, None
             if declared == () or (node and node.op.startswith("custom.")):
                 return None, inferred

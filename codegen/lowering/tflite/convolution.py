@@ -29,11 +29,8 @@ def small_weights(node: Node) -> object:
 
 def bias_in_range(node: Node) -> object:
     """The bias must leave sums of 8-bit data room within 32 bits."""
-    x, bias = (
-        (node.input(2), node.optional(3))
-        if node.op == "TRANSPOSE_CONV"
-        else (node.input(0), node.optional(2))
-    )
+    input_slot, bias_slot = (2, 3) if node.op == "TRANSPOSE_CONV" else (0, 2)
+    x, bias = node.input(input_slot), node.optional(bias_slot)
     if bias is None or x.dtype == "int16" or not node.input(1).is_constant:
         return None
     values, weights = bias.value.ravel().astype(np.int64), node.input(1)

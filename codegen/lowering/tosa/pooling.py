@@ -56,9 +56,8 @@ def total(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     while b.graph.is_private(x) and (earlier := b.producer(x, "tosa.reduce_sum")):
         x, axes = earlier.input(0), [*axes, earlier.attrs["axis"]]
     term = addend(b, x)
-    if (
-        term and (gain := term.gain) and gain.bit_count() == 1
-    ):  # widened with a shift, which can move to the end
+    # A gain that is a power of two is a shift, which can move to the end.
+    if term and (gain := term.gain) and gain.bit_count() == 1:
         count = math.prod(x.shape[axis] for axis in set(axes))
         sums = range(count * int(term.centred[0]), count * int(term.centred[-1]) + 1)
         if how := absorbing(stage.after(term.zero_point), gain.bit_length() - 1, sums, stage.dtype):

@@ -94,9 +94,8 @@ def _stage(node: Node, how: Rescaling) -> Stage:
     dtype, zero = node.output.dtype, how.output_zero_point
     if how.unsigned_output:
         # The NPU has no uint16, so such a result is computed 32768 too low.
-        dtype, zero = {1: ("uint8", zero), 2: ("int16", zero - 32768)}.get(
-            node.output.numpy_type.itemsize, ("uint32", 0)
-        )
+        by_bytes = {1: ("uint8", zero), 2: ("int16", zero - 32768)}
+        dtype, zero = by_bytes.get(node.output.numpy_type.itemsize, ("uint32", 0))
     return Stage(dtype, replace(how.arithmetic, input_zero_points=(0,), output_zero_point=zero))
 
 

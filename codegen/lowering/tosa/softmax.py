@@ -43,11 +43,8 @@ _NORMALISATION: list[Step] = [
 
 def softmax(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     """If `node` is the last shift of such an expansion."""
-    if (
-        stage.dtype not in BYTES
-        or stage.shift != 0
-        or stage.how.output_zero_point != np.iinfo(stage.dtype).min
-    ):
+    starts_at_zero = stage.dtype in BYTES and stage.how.output_zero_point == np.iinfo(stage.dtype).min
+    if not starts_at_zero or stage.shift != 0:
         return None
     found = _match(b, _NORMALISATION, {"y": node.output})
     last = found and b.producer(found["powers"])
@@ -70,11 +67,9 @@ def _below_largest(b: Builder, difference: Tensor, axis: int) -> Tensor | None:
     """The 8-bit x of `x - reduce_max(x)`."""
     subtraction = b.producer(difference, "tosa.sub")
     largest = subtraction and b.producer(subtraction.input(1), "tosa.reduce_max")
-    if (
-        not subtraction
-        or not largest
-        or (largest.inputs, largest.attrs["axis"]) != (subtraction.inputs[:1], axis)
-    ):
+    if not subtraction or not largest:
+        return None
+    if (largest.inputs, largest.attrs["axis"]) != (subtraction.inputs[:1], axis):
         return None
     codes = narrowed(b, subtraction.input(0))
     return codes.tensor if codes and codes.tensor.dtype in BYTES else None

@@ -120,9 +120,8 @@ def squash(node: Node, x: Array) -> Array:
         return tabulated(function, source, node.output, x)
     if source.dtype == "int16":
         multiplier, shift = int16_input_scaling(node)
-        return (tanh_int16 if is_tanh else sigmoid_int16)(
-            wrap(wide(x) * multiplier + (1 << shift >> 1)) >> shift
-        )
+        scaled = wrap(wide(x) * multiplier + (1 << shift >> 1)) >> shift
+        return tanh_int16(scaled) if is_tanh else sigmoid_int16(scaled)
     require_type(source, "int8")
     x, to_q4 = centred(source, x), quantise_multiplier(source.scale * (1 << 27))
     if is_tanh:

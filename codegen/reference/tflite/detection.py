@@ -94,7 +94,6 @@ def _survivors(boxes: Array, scores: Array, most: int, options: Options) -> list
         kept.append(best)
         sides = np.minimum(boxes[best, 2:], boxes[rest, 2:]) - np.maximum(boxes[best, :2], boxes[rest, :2])
         shared = np.maximum(sides, 0).prod(1)
-        candidates = rest[
-            ~(shared / (areas[best] + areas[rest] - shared) > F32(options["nms_iou_threshold"]))
-        ]
+        overlaps = shared / (areas[best] + areas[rest] - shared)
+        candidates = rest[~(overlaps > F32(options["nms_iou_threshold"]))]
     return kept

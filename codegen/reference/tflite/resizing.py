@@ -53,13 +53,10 @@ def resize_nearest(node: Node, x: Array, size: Array) -> Array:
 @operator("RESIZE_BILINEAR")
 def resize_bilinear(node: Node, x: Array, size: Array) -> Array:
     if x.dtype.kind != "i":
-        return _blend(node, x.astype(F32), size, float_neighbours, 1) + F32(
-            0 if is_float(node.output) else 0.5
-        )
-    blended, unit = (
-        _blend(node, wide(x), size, integer_neighbours, 1 << FRACTION_BITS),
-        1 << 2 * FRACTION_BITS,
-    )
+        rounding = F32(0 if is_float(node.output) else 0.5)
+        return _blend(node, x.astype(F32), size, float_neighbours, 1) + rounding
+    blended = _blend(node, wide(x), size, integer_neighbours, 1 << FRACTION_BITS)
+    unit = 1 << 2 * FRACTION_BITS
     return truncating_divide(blended + np.sign(blended) * (unit // 2), unit)
 
 

@@ -76,9 +76,8 @@ def split(s: Sketch, op: str, x: Tensor) -> None:
 @recipe("SPLIT_V", dtypes=ANY)
 def split_v(s: Sketch, op: str, x: Tensor) -> None:
     axis = s.axis(len(x.shape))
-    sizes = np.diff(
-        sorted({0, x.shape[axis], s.number(0, x.shape[axis]), s.number(0, x.shape[axis])})
-    ).tolist()
+    length = x.shape[axis]
+    sizes = np.diff(sorted({0, length, s.number(0, length), s.number(0, length)})).tolist()
     if s.sometimes(4):
         sizes[-1] = -1
     s.apply(op, [x, sizes, axis])

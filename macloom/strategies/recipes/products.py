@@ -72,10 +72,8 @@ def batch_matmul(s: Sketch, op: str, x: Tensor) -> None:
 def lstm(s: Sketch, op: str, x: Tensor) -> None:
     # Each step unrolls into many operations, so time runs along the shorter axis.
     time_major = x.shape[0] < x.shape[1]
-    batches, units = (
-        x.shape[time_major],
-        min(s.choice(1, 2, 8, 17), MOST_ELEMENTS * x.shape[2] // x.size or 1),
-    )
+    batches = x.shape[time_major]
+    units = min(s.choice(1, 2, 8, 17), MOST_ELEMENTS * x.shape[2] // x.size or 1)
     is_float, bits = x.dtype == "float32", 8 * x.numpy_type.itemsize
     scale = None if is_float else s.choice(2.0, 1.9, 0.7) / 2**bits
     zero_point = s.draw(st.integers(-20, 20)) if x.dtype == "int8" else 0
@@ -101,10 +99,8 @@ def svdf(s: Sketch, op: str, x: Tensor) -> None:
     units = depth(s, x.shape[0] * rank * memory, x.shape[1] * rank)
     dtype = s.choice("int8", "int16") if x.dtype == "int8" else x.dtype
     state = s.graph.variable((x.shape[0], units * rank * memory), dtype, **s.quantisation(dtype))
-    features, taps = (
-        weights(s, x, (units * rank, x.shape[1]), None),
-        weights(s, x, (units * rank, memory), None),
-    )
+    features = weights(s, x, (units * rank, x.shape[1]), None)
+    taps = weights(s, x, (units * rank, memory), None)
     if x.dtype == "float32":
         offsets = s.constant([units], x.dtype)
     else:

@@ -62,9 +62,8 @@ def _indices(count: int) -> st.SearchStrategy[int]:
 class Draft:
     def __init__(self, draw: st.DrawFn, npu: Npu) -> None:
         self.draw, self.npu = draw, npu
-        self.random = np.random.default_rng(
-            draw(st.integers(0, 2**32 - 1))
-        )  # for data, which need not shrink
+        # For data, which need not shrink.
+        self.random = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
         self.regions = {region: bytearray(_ALIGNMENT) for region in (CONSTANTS_REGION, *_WRITABLE)}
         self.inputs: list[Span] = []
         self.ops: list[NpuOp] = []

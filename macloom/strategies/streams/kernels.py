@@ -226,6 +226,5 @@ def _with_operand_scales(draft: Draft, op: Kernel) -> tuple[Kernel, int]:
         first, second = (draft.between(1, 1 << 14) for _ in range(2))
         return replace(op, opa_scale=Scale(first), opb_scale=second), first + second
     scale = _scale(draft, 2 ** (shift - draft.between(3, 5)))
-    return replace(
-        op, operand_mode=mode, opa_scale=scale, operand_rounding=draft.pick(list(Rounding))
-    ), 1 << shift
+    rounding = draft.pick(list(Rounding))
+    return replace(op, operand_mode=mode, opa_scale=scale, operand_rounding=rounding), 1 << shift

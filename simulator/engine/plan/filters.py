@@ -47,9 +47,8 @@ class Filters:
 
         def pack() -> NDArray[Any]:
             channels = count * bricks * BRICK
-            rows = self.weights[first_brick * BRICK :][:channels].reshape(
-                -1, self.weights.shape[1] // row, row
-            )
+            chosen = self.weights[first_brick * BRICK :][:channels]
+            rows = chosen.reshape(-1, self.weights.shape[1] // row, row)
             width = -(-((row - 1) * spacing + 1) // group) * group
             padded = np.zeros((channels, rows.shape[1], width), f"i{bits // 8}")
             padded[: len(rows), :, : row * spacing : spacing] = rows
