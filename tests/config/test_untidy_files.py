@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from simulator import timing
 from simulator.config import load_config, to_yaml
 from simulator.errors import Error
-from tests.config.test_vela_ini import BOARD
+from tests.config.board import BOARD
 from tests.isa.sketches import conv, copy, dense
 
 SAMPLES = {

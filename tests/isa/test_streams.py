@@ -7,7 +7,7 @@ from simulator.checks import check
 from simulator.isa import commands, payload
 from simulator.isa.decoder import decode
 from simulator.isa.disassembler import disassemble
-from tests.isa.test_mutations import compare_mutants
+from tests.isa.mutants import compare_mutants
 
 # Vela and our compiler emit none of these, and what some of them do is not published.
 NEVER_DRAWN = {

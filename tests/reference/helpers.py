@@ -3,6 +3,7 @@ import numpy as np
 from codegen.formats import tflite
 from codegen.reference import Interpreter
 from macloom.tensors import random_inputs
+from tests.oracles import corpus_model
 
 
 def assert_equals_oracle(model, oracle, samples=None, runs=3):
@@ -20,3 +21,14 @@ def assert_equals_oracle(model, oracle, samples=None, runs=3):
 
 def all_codes(dtype):
     return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, dtype=dtype)
+
+
+def with_logits(name):
+    module = tflite.read(corpus_model(name).read_bytes())
+    if name == "ncnet_super_resolution":  # it takes any size, and its own needs a quarter of a minute
+        for tensor in module.main.tensors():
+            if not tensor.is_constant:
+                tensor.dims = (1, tensor.shape[1] // 10, tensor.shape[2] // 10, tensor.shape[3])
+    module.main.outputs += [node.input(0) for node in module.main.nodes if node.op == "SOFTMAX"]
+    module.main.outputs += [node.output for node in module.main.nodes if node.op == "SVDF"]
+    return tflite.write(module)

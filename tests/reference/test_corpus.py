@@ -7,7 +7,7 @@ import macloom
 from codegen.formats import tflite
 from codegen.reference import supports
 from tests.oracles import SHARED, LiteRt, Tflm, corpus_model, shared
-from tests.reference.helpers import assert_equals_oracle
+from tests.reference.helpers import assert_equals_oracle, with_logits
 
 INDEX = SHARED / "corpus/index.csv"
 ROWS = list(csv.DictReader(INDEX.read_text().splitlines())) if INDEX.exists() else []
@@ -18,17 +18,6 @@ ORACLES = {
     if row["file"].startswith("models/") and "Signal" not in row["operators"]
 }
 STATEFUL = ("dtln_noise_suppression", "mnist_lstm", "keyword_svdf", "mww_okay_nabu", "mww_alexa_v1")
-
-
-def with_logits(name):
-    module = tflite.read(corpus_model(name).read_bytes())
-    if name == "ncnet_super_resolution":  # it takes any size, and its own needs a quarter of a minute
-        for tensor in module.main.tensors():
-            if not tensor.is_constant:
-                tensor.dims = (1, tensor.shape[1] // 10, tensor.shape[2] // 10, tensor.shape[3])
-    module.main.outputs += [node.input(0) for node in module.main.nodes if node.op == "SOFTMAX"]
-    module.main.outputs += [node.output for node in module.main.nodes if node.op == "SVDF"]
-    return tflite.write(module)
 
 
 @pytest.mark.parametrize("name", ORACLES)

@@ -9,16 +9,11 @@ import macloom
 from macloom import strategies
 from macloom.cli import execute
 from tests.schedule import networks
+from tests.schedule.checks import assert_exact
 
 
 def smallest_named(refusal):
     return int(re.search(r"that works is (\d+) bytes", str(refusal.value))[1])
-
-
-def assert_exact(graph, program):
-    result = macloom.verify(graph, program, runs=1, check=True)
-    assert result.ok, result
-    assert macloom.Simulator(program).findings == []
 
 
 @settings(max_examples=25)

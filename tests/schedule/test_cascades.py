@@ -2,7 +2,7 @@ import pytest
 
 import macloom
 from tests.schedule import networks
-from tests.schedule.test_budgets import assert_exact
+from tests.schedule.checks import assert_exact
 
 
 @pytest.mark.parametrize("build", [build for build in networks.STRIPED if build is not networks.softmax])

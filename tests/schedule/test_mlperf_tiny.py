@@ -5,13 +5,13 @@ import pytest
 
 import macloom
 from benches import scheduler
-from tests.oracles import MLPERF_TINY, PRESETS, Tflm, corpus_model
-from tests.reference.test_corpus import with_logits
+from tests.oracles import MLPERF_TINY, PRESETS, Tflm
+from tests.reference.helpers import with_logits
 
 
 @cache
 def expected(name):
-    model = with_logits(corpus_model(name).read_bytes())
+    model = with_logits(name)
     (shape,) = (x.shape for x in macloom.Reference(model).inputs)
     sample = np.random.default_rng(0).integers(-128, 128, shape, np.int8)
     return model, sample, Tflm(model).run(sample)
