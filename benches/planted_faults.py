@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from codegen.emit import kernels
 from codegen.emit.stream import Emitter
-from codegen.lowering.builder import Graph
+from codegen.graph.connections import Graph
 from codegen.schedule import plan
 from macloom.fuzzing.campaign import Campaign
 from macloom.fuzzing.case import cases

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from codegen.graph import Layer
-from codegen.program import NPU_OPERATOR, HostOperator, Origin, Program, Written, section_of
+from codegen.program import HostOperator, Origin, Program, Written, section_of
 from simulator import limits
 from simulator.config import from_dict, to_dict
 from simulator.errors import Error
@@ -71,8 +71,7 @@ def _apply(document: dict[str, Any], program: Program) -> None:
     )
     for node, numbers in zip(program.module.main.nodes, document["operators"], strict=True):
         node.layers = tuple(layers[number] for number in numbers)
-    npu_nodes = [node for node in program.module.nodes() if node.op == NPU_OPERATOR]
-    for node, entries in zip(npu_nodes, document["sections"], strict=True):
+    for node, entries in zip(program.npu_nodes, document["sections"], strict=True):
         origins = tuple(
             Origin(tuple(layers[number] for number in numbers), _written(written))
             for numbers, written in entries

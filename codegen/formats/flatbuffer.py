@@ -3,13 +3,15 @@
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.graph import Array
 from simulator.errors import Error
+
+T = TypeVar("T")
 
 _SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
 _READS_PER_BYTE = 32
@@ -60,6 +62,12 @@ class Table:
 
     def damaged(self, what: str) -> Error:
         return self._file.damaged(what)
+
+    def pick(self, items: Sequence[T], index: int, what: str) -> T:
+        """The item that an index from the file refers to."""
+        if not 0 <= index < len(items):
+            raise self.damaged(f"it refers to {what} {index}, but has {len(items)}")
+        return items[index]
 
     def has(self, slot: int) -> bool:
         return slot < len(self._offsets) and self._offsets[slot] != 0

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from simulator import limits
 from simulator.errors import Error
 from simulator.isa import payload
 from simulator.isa.ops import ARENA_REGION, CACHE_REGION
-
-T = TypeVar("T")
 
 _TYPES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64",
@@ -52,13 +50,8 @@ class _Reader:
         has_header = content[8:10] == b"eh" and len(content) >= 32
         self.segment_base = int.from_bytes(content[24:32], "little") if has_header else 0
         self.methods = {plan.string(0): plan for plan in program.tables(1)}
-        self.plan = self.methods.get("forward") or self.pick(list(self.methods.values()), 0, "method")
+        self.plan = self.methods.get("forward") or self.program.pick(list(self.methods.values()), 0, "method")
         self.values = [self.value(table, index) for index, table in enumerate(self.plan.tables(2))]
-
-    def pick(self, items: Sequence[T], index: int, what: str) -> T:
-        if not 0 <= index < len(items):
-            raise self.program.damaged(f"it refers to {what} {index}, but has {len(items)}")
-        return items[index]
 
     def function(self) -> Function:
         instructions = [step for chain in self.plan.tables(5) for step in chain.tables(2)]
@@ -102,17 +95,17 @@ class _Reader:
     def constant(self, index: int) -> bytes:
         places = self.program.table(5)
         if places is None or not places.length(1):
-            return self.pick(self.program.tables(2), index, "constant").blob(0)
-        offset = self.pick(places.numbers(1, np.uint64), index, "constant")
+            return self.program.pick(self.program.tables(2), index, "constant").blob(0)
+        offset = self.program.pick(places.numbers(1, np.uint64), index, "constant")
         return self.segment(places.scalar(0, "I"))[offset:]
 
     def segment(self, index: int) -> bytes:
-        segment = self.pick(self.program.tables(4), index, "segment")
+        segment = self.program.pick(self.program.tables(4), index, "segment")
         offset, size = segment.scalar(0, "Q"), segment.scalar(1, "Q")
         return self.program.outside(self.segment_base + offset, size).tobytes()
 
     def tensors(self, indices: Sequence[int]) -> list[Tensor]:
-        values = [self.pick(self.values, index, "value") for index in indices]
+        values = [self.program.pick(self.values, index, "value") for index in indices]
         if not all(isinstance(value, Tensor) for value in values):
             raise Error(
                 "this ExecuTorch program takes or gives a value that is no tensor, which is not supported"
@@ -131,8 +124,8 @@ class _Reader:
 
     def kernel_call(self, call: Table) -> Node:
         """The arguments end with the output, and then with the same value as the result."""
-        name = self.pick(self.plan.tables(6), call.scalar(0, "i"), "operator").string(0)
-        *arguments, result = [self.pick(self.values, i, "value") for i in call.numbers(1)] or [None]
+        name = call.pick(self.plan.tables(6), call.scalar(0, "i"), "operator").string(0)
+        *arguments, result = [call.pick(self.values, i, "value") for i in call.numbers(1)] or [None]
         outputs = [result] if isinstance(result, Tensor) else []
         inputs = [value for value in arguments if isinstance(value, Tensor) and value is not result]
         operator = name.partition("::")[2]
@@ -147,15 +140,15 @@ class _Reader:
         return Node(f"executorch.{operator}", [inputs[0]], outputs, attrs)
 
     def delegate_call(self, call: Table) -> Node:
-        delegate = self.pick(self.plan.tables(7), call.scalar(0, "i"), "delegate")
+        delegate = call.pick(self.plan.tables(7), call.scalar(0, "i"), "delegate")
         reference = delegate.table(1)
         if delegate.string(0) not in _BACKENDS or reference is None:
             raise Error(
                 f"this ExecuTorch program uses the delegate {delegate.string(0)!r}, which is no Ethos-U"
             )
         index = reference.scalar(1, "I")
-        inline = not reference.scalar(0, "b")
-        blob = self.pick(self.program.tables(3), index, "blob").blob(0) if inline else self.segment(index)
+        is_inline = not reference.scalar(0, "b")
+        blob = call.pick(self.program.tables(3), index, "blob").blob(0) if is_inline else self.segment(index)
         tensors = self.tensors(call.numbers(1))
         try:
             section = _section(self.blocks(blob), tensors)
@@ -209,9 +202,9 @@ def _section(blocks: dict[str, bytes], tensors: Sequence[Tensor]) -> NpuSection:
 def _places(block: bytes) -> list[tuple[Location, int]]:
     """A count, then each tensor's shape (of 4 axes before ExecuTorch 1.0), width, offset and region."""
     count, *numbers = np.frombuffer(block, "<i4").tolist()
-    if count <= 0 or len(numbers) not in (7 * count, 9 * count):
-        if count:
-            raise ValueError
+    if not count:
         return []
+    if len(numbers) not in (7 * count, 9 * count):
+        raise ValueError
     rows = np.array(numbers, object).reshape(count, -1)
     return [(Location(ARENA_REGION, row[-2]), row[:-2].prod()) for row in rows]

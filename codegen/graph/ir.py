@@ -137,6 +137,11 @@ class Node:
         return f"layer {self.layers[0]}" if self.layers else self.op
 
 
+def layers_of(*nodes: Node) -> tuple[Layer, ...]:
+    """Those that a node stands for when it replaces all of these."""
+    return tuple(sorted({layer for node in nodes for layer in node.layers}))
+
+
 @dataclass(eq=False)
 class Function:
     """Nodes in execution order. Besides its inputs, it may use any constant and any variable."""

@@ -67,6 +67,11 @@ class Index(NamedTuple):
     offset: int
     strides: tuple[int, ...]
 
+    @classmethod
+    def reshaping(cls, shape: tuple[int, ...]) -> "Index":
+        """All the elements in their own order, under this shape."""
+        return cls(0, row_major(shape))
+
 
 @dataclass(frozen=True)
 class Window:

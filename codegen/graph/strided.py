@@ -71,7 +71,7 @@ def unselect(selected: Sequence[int], place: Place, index: Index, shape: tuple[i
     if index.offset or math.prod(lengths) != math.prod(shape) or any(axis.strides != (1,) for axis in walk):
         return None
     untransposed = place._replace(strides=tuple(place.strides[axis] for axis in order))
-    return select(lengths, untransposed, Index(0, row_major(shape)), shape)
+    return select(lengths, untransposed, Index.reshaping(shape), shape)
 
 
 def _coordinates(distance: int, axes: list[Axis]) -> list[int]:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from codegen.graph import Function, Node, Tensor
+from codegen.graph import Node, Tensor
+from codegen.graph.connections import Graph, is_in_order, is_reshape
 from codegen.graph.primitive_rules import feature_maps, problem
 from codegen.graph.primitives import COMPUTING, WEIGHTED, Arithmetic, Index, arithmetic, row_major
-from codegen.graph.strided import Place, dense, select
 from codegen.reference.primitives import strided
 from simulator import limits
 from simulator.config.description import Features
@@ -21,43 +21,6 @@ Shape = tuple[int, ...]
 
 class Unsupported(Exception):
     """The NPU cannot compute this exactly. The message is a sentence for the user."""
-
-
-class Graph:
-    """How the nodes of a function are connected."""
-
-    def __init__(self, function: Function) -> None:
-        self.producers = function.producers()
-        self.readers = function.consumers()
-        self.outputs = frozenset(function.outputs)
-        self.positions = {node: position for position, node in enumerate(function.nodes)}
-
-    def is_private(self, tensor: Tensor) -> bool:
-        """Whether a single node is all that sees the tensor."""
-        return len(self.readers[tensor]) == 1 and tensor not in self.outputs
-
-    def through_reshapes(self, tensor: Tensor) -> Node | None:
-        """The primitive that makes a tensor under this or another shape."""
-        while (node := self.producers.get(tensor)) and is_reshape(node):
-            tensor = node.input(0)
-        return node
-
-    def place(self, tensor: Tensor) -> Place | None:
-        """Where a tensor lies in the one that it is a view of, if strides can say."""
-        views = []
-        while (node := self.producers.get(tensor)) and node.op == "npu.view":
-            views.append(node)
-            tensor = node.input(0)
-        place: Place | None = dense(tensor)
-        for view in reversed(views):
-            place = place and select(view.input(0).shape, place, view.attrs["index"], view.output.shape)
-        return place
-
-    def is_transposed(self, tensor: Tensor) -> bool:
-        """Whether a view has its channels apart, so that it takes a copy of one element at a time."""
-        place = self.place(tensor)
-        steps = [step for step, n in zip(place.strides, tensor.shape, strict=True) if n > 1] if place else []
-        return bool(steps) and steps[-1] > tensor.numpy_type.itemsize
 
 
 class Builder:
@@ -106,7 +69,7 @@ class Builder:
 
     def view(self, x: Tensor, shape: Shape, strides: Sequence[int], offset: int = 0) -> Tensor:
         index = Index(int(offset), tuple(map(int, strides)))
-        if shape == x.shape and is_dense(index, shape):
+        if shape == x.shape and is_in_order(index, shape):
             return x
         if x.is_constant and math.prod(shape) <= x.size:
             return Tensor.constant(x.name, strided(x.value, index, shape))
@@ -140,7 +103,7 @@ class Builder:
         boxes = [box(shape, ranges) for _, ranges in pieces]
         parts = [self.reshape(piece, own) for (piece, _), (own, _, _) in zip(pieces, boxes, strict=True)]
         indices = tuple(Index(offset, strides) for _, strides, offset in boxes)
-        if len(parts) == 1 and is_dense(indices[0], shape):
+        if len(parts) == 1 and is_in_order(indices[0], shape):
             return self.reshape(parts[0], shape)
         return self.emit("npu.assemble", parts, shape, parts[0].dtype, indices=indices)
 
@@ -174,10 +137,10 @@ class Builder:
         unread = value not in self._defined.values() and all(value not in node.inputs for node in self.nodes)
         if maker and unread and (value.shape == target.shape or is_reshape(maker)):
             if value.shape != target.shape:
-                maker.attrs = {"index": Index(0, row_major(target.shape))}
+                maker.attrs = {"index": Index.reshaping(target.shape)}
             maker.outputs, self._defined[value] = [target], target
         else:
-            attrs = {"index": Index(0, row_major(target.shape))}
+            attrs = {"index": Index.reshaping(target.shape)}
             self._append(Node("npu.view", [value], [target], attrs, self._source.layers))
 
     def _append(self, node: Node) -> None:
@@ -205,19 +168,4 @@ def box(shape: Shape, ranges: Mapping[int, range]) -> tuple[Shape, tuple[int, ..
         tuple(len(positions) for positions, _ in axes),
         tuple(positions.step * stride for positions, stride in axes),
         sum(positions.start * stride for positions, stride in axes),
-    )
-
-
-def is_dense(index: Index, shape: Shape) -> bool:
-    """Whether an index walks the first elements of a tensor in their own order."""
-    steps = zip(shape, index.strides, row_major(shape), strict=True)
-    return index.offset == 0 and all(length == 1 or stride == own for length, stride, own in steps)
-
-
-def is_reshape(node: Node) -> bool:
-    output = node.outputs[0] if node.op == "npu.view" else None
-    return (
-        output is not None
-        and output.size == node.input(0).size
-        and is_dense(node.attrs["index"], output.shape)
     )

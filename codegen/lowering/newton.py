@@ -37,7 +37,6 @@ def inverse_square_root(b: Builder, x: Tensor) -> Tensor:
     estimate = elementwise(b, "npu.sub", [fixed(1.5, 6), product(b, half, 1, 3)])
     for _ in range(4):
         cube = product(b, product(b, estimate, estimate, 25), estimate, 28)
-        estimate = elementwise(
-            b, "npu.sub", [product(b, estimate, fixed(1.5, 3), 28), product(b, half, cube, 25)]
-        )
+        terms = [product(b, estimate, fixed(1.5, 3), 28), product(b, half, cube, 25)]
+        estimate = elementwise(b, "npu.sub", terms)
     return product(b, product(b, estimate, fixed(math.sqrt(0.5)), 28), power, 22)

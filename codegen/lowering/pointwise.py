@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.graph import Array, Function, Module, Node, Tensor
+from codegen.graph import Array, Module, Node, Tensor
+from codegen.graph.connections import is_reshape
 from codegen.graph.primitives import BINARY, UNARY, Window, arithmetic
-from codegen.lowering.builder import Builder, is_reshape
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import look_up
 from codegen.reference import Interpreter
 from simulator.errors import Error
@@ -70,7 +71,7 @@ def evaluate(node: Node, values: Mapping[Tensor, Array]) -> Array:
     ]
     output = replace(node.output, dims=max(array.shape for array in arrays), signature=None)
     row = replace(node, inputs=[*inputs, *node.inputs[count:]], outputs=[output])
-    interpreter = Interpreter(Module([Function("table", [], [], [])]))
+    interpreter = Interpreter(Module([]))
     parameters = [x.value if x else None for x in node.inputs[count:]]
     return interpreter.evaluate(row, [*arrays, *parameters])[0].reshape(-1)
 

@@ -14,9 +14,8 @@ from codegen.lowering.reductions import reduce_sum
 from codegen.lowering.registry import guard
 from codegen.lowering.windows import Axis, Filter, dense, slide
 
-_SHALLOW = (
-    16  # channels that the multipliers take in one step whatever the depth, so zeros among them are free
-)
+# Channels that the multipliers take in one step whatever the depth, so zeros among them are free.
+_SHALLOW = 16
 
 
 def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> Tensor:
@@ -37,9 +36,8 @@ def grouped(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -> T
         by_group = part.weights.reshape(-1, each, height, width, depth)
         weights[range(len(run)), :, :, :, range(len(run))] = by_group
         diagonal = replace(part, op="npu.conv", weights=weights.reshape(len(run) * each, height, width, -1))
-        pieces.append(
-            slide(b, b.select(x, {-1: range(run.start * depth, run.stop * depth)}), rows, columns, diagonal)
-        )
+        inputs = b.select(x, {-1: range(run.start * depth, run.stop * depth)})
+        pieces.append(slide(b, inputs, rows, columns, diagonal))
     return b.concatenate(pieces, -1)
 
 
@@ -60,10 +58,8 @@ def transposed(b: Builder, x: Tensor, rows: Axis, columns: Axis, what: Filter) -
 def _phases(axis: Axis) -> list[tuple[range, list[int], Axis]]:
     phases = []
     for first in range(min(axis.stride, axis.outputs)):
-        outputs, (latest, tap) = (
-            range(first, axis.outputs, axis.stride),
-            divmod(first + axis.before, axis.stride),
-        )
+        outputs = range(first, axis.outputs, axis.stride)
+        latest, tap = divmod(first + axis.before, axis.stride)
         taps = list(range(tap, axis.taps, axis.stride))[::-1]
         phases.append((outputs, taps, Axis(len(outputs), len(taps), before=len(taps) - 1 - latest)))
     return phases

@@ -71,17 +71,15 @@ def arg_max(b: Builder, x: Tensor, axis: int) -> Tensor:
     if count <= 256 and x.dtype != "int16" and b.features.int16:
         # The value in the high byte and the rank in the low one, so that one maximum finds both.
         how = Arithmetic((lowest + 128, lowest), operands=Gains(256, 1))
-        best = reduce_max(
-            b, elementwise(b, "npu.add", [x, b.constant(ranks + lowest, x.dtype)], "int16", how), [axis]
-        )
+        ranked = elementwise(b, "npu.add", [x, b.constant(ranks + lowest, x.dtype)], "int16", how)
+        best = reduce_max(b, ranked, [axis])
         rank = b.select(b.bitcast(best, (*best.shape, 2), "uint8"), {-1: range(1)})
         return b.reshape(elementwise(b, "npu.sub", [count - 1, rank]), best.shape)
     _ranks_fit(count)
     below = elementwise(b, "npu.sub", [x, reduce_max(b, x, [axis])], "int16", Arithmetic(clamp=(-1, 0)))
     how = Arithmetic((-1, -32768), output_zero_point=-32768)
-    best = reduce_max(
-        b, elementwise(b, "npu.mul", [below, b.constant(ranks - 32768, "int16")], "int16", how), [axis]
-    )
+    ranked = elementwise(b, "npu.mul", [below, b.constant(ranks - 32768, "int16")], "int16", how)
+    best = reduce_max(b, ranked, [axis])
     return elementwise(b, "npu.sub", [count - 1 - 32768, best])
 
 
@@ -132,7 +130,6 @@ def _grouped(b: Builder, x: Tensor, axes: Collection[int]) -> Tensor:
     """The tensor as (kept, reduced, kept)."""
     shape, reduced = _grouped_shape(x, axes), _reduced(x, axes)
     if _span(x, axes) is None:
-        x = b.transpose(
-            x, sorted(range(len(x.shape)), key=lambda axis: (axis > reduced[-1], axis in reduced))
-        )
+        order = sorted(range(len(x.shape)), key=lambda axis: (axis > reduced[-1], axis in reduced))
+        x = b.transpose(x, order)
     return b.reshape(x, shape)

@@ -33,6 +33,13 @@ class Blend(NamedTuple):
         common = math.gcd(self.one, *self.shares.tolist())
         return Blend(self.first, self.shares // common, self.one // common)
 
+    def enlarges(self, length: int, factor: int) -> bool:
+        """Whether the outputs are `1 / factor` apart, from the first input until they rest on the last."""
+        if self.one != factor or len(self.first) > length * factor:
+            return False
+        evenly = np.arange(len(self.first)).clip(0, (length - 1) * factor)
+        return np.array_equal(self.first * factor + self.shares, evenly)
+
     def of(self, run: Run) -> tuple[Axis, Array]:
         """The window that gives a run of outputs, all of one share, and its weights."""
         _, (share,), one = self._replace(shares=self.shares[run.outputs[:1]]).reduced()
@@ -76,14 +83,7 @@ def _by_pooling(b: Builder, x: Tensor, rows: Blend, columns: Blend) -> Tensor | 
     """
     blends, (batch, *lengths, depth) = (rows.reduced(), columns.reduced()), x.shape
     factor, outputs = blends[0].one, (len(rows.first), len(columns.first))
-    regular = all(
-        blend.one == factor
-        and np.array_equal(
-            blend.first * factor + blend.shares, np.arange(count).clip(0, (length - 1) * factor)
-        )
-        and count <= length * factor
-        for blend, length, count in zip(blends, lengths, outputs, strict=True)
-    )
+    regular = all(blend.enlarges(length, factor) for blend, length in zip(blends, lengths, strict=True))
     fits = max(factor * (max(lengths) + 1), depth) <= MAX_DIMENSION and batch == 1 and b.features.upscaling
     if factor not in (2, 4, 8) or not regular or not fits:
         return None
@@ -134,10 +134,9 @@ def _blend_fits(x: Tensor, total: int) -> object:
 
 def _along(b: Builder, x: Tensor, axis: int, blend: Blend) -> Tensor:
     second = np.minimum(blend.first + 1, x.shape[axis] - 1)
+    along_axis = (-1, *[1] * (3 - axis))
     terms = [
-        elementwise(
-            b, "npu.mul", [take(b, x, axis, at.tolist()), b.constant(shares.reshape(-1, *[1] * (3 - axis)))]
-        )
+        elementwise(b, "npu.mul", [take(b, x, axis, at.tolist()), b.constant(shares.reshape(along_axis))])
         for at, shares in ((blend.first, blend.one - blend.shares), (second, blend.shares))
     ]
     return elementwise(b, "npu.add", terms)

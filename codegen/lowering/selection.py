@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.graph import Function, Node, Tensor
-from codegen.lowering.builder import Builder, Graph, Unsupported
+from codegen.graph.connections import Graph
+from codegen.graph.ir import layers_of
+from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.pointwise import POINTWISE, tabulate
 from codegen.lowering.registry import LOWERINGS, Lowering
 from codegen.reference import is_pure
@@ -80,7 +82,7 @@ def _with_layers(node: Node, b: Builder) -> list[Node]:
             if producer in b.visited and producer not in claimed and tensor not in read:
                 claimed.add(producer)
                 pending.append(producer)
-    layers = tuple(sorted({layer for source in claimed for layer in source.layers}))
+    layers = layers_of(*claimed)
     for primitive in b.nodes:
         primitive.layers = layers
     return b.nodes

@@ -131,13 +131,11 @@ def _crop(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | None:
         used = range(max(0, -axis.before), min(x.shape[index], axis.reach - axis.before))
         if not used:
             shape = (*x.shape[:index], axis.reach, *x.shape[index + 1 :])
-            return _again(
-                b, b.fill(_neutral(x, what), shape, x.dtype), axes, index, replace(axis, before=0), what
-            )
+            padding = b.fill(_neutral(x, what), shape, x.dtype)
+            return _again(b, padding, axes, index, replace(axis, before=0), what)
         if used.start or len(used) < x.shape[index] > MAX_DIMENSION:
-            return _again(
-                b, b.select(x, {index: used}), axes, index, replace(axis, before=max(0, axis.before)), what
-            )
+            cropped = b.select(x, {index: used})
+            return _again(b, cropped, axes, index, replace(axis, before=max(0, axis.before)), what)
     return None
 
 
@@ -201,9 +199,8 @@ def _halve_window(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | N
     ]
     if not is_sum:
         return elementwise(b, "npu.max", halves, x.dtype)
-    return convert(
-        b, elementwise(b, "npu.add", halves), what.dtype, replace(what.how, input_zero_points=(0,))
-    )
+    total = elementwise(b, "npu.add", halves)
+    return convert(b, total, what.dtype, replace(what.how, input_zero_points=(0,)))
 
 
 def _gather_taps(b: Builder, x: Tensor, axes: Axes, what: Filter) -> Tensor | None:

@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from codegen.graph import Function, Module, Node, Tensor
-from codegen.lowering.builder import Graph
+from codegen.graph.connections import Graph
 from codegen.lowering.pointwise import POINTWISE
 from codegen.passes.remove_dead_code import remove_dead_code
 
@@ -133,9 +133,8 @@ def _in_layout(node: Node, order: Order) -> Iterator[Node]:
             yield _transpose(node, x, moved, order)
     for position in _PER_AXIS.get(node.op, ()):
         entries = node.input(position).value
-        inputs[position] = replace(
-            node.input(position), data=entries.reshape(len(order), -1)[list(order)].reshape(entries.shape)
-        )
+        reordered = entries.reshape(len(order), -1)[list(order)].reshape(entries.shape)
+        inputs[position] = replace(node.input(position), data=reordered)
     axis = {"axis": order.index(node.attrs["axis"] % len(order))} if node.op in _ALONG_AN_AXIS else {}
     result = _transposed(node.output, order)
     yield replace(node, inputs=inputs, outputs=[result], attrs=node.attrs | axis)

@@ -4,7 +4,8 @@ y = npu.pad(x)    ->    y = npu.assemble(x, top, bottom, left, right)    the bor
 """
 
 from codegen.graph import Function, Node
-from codegen.lowering.builder import Builder, Graph, box
+from codegen.graph.connections import Graph
+from codegen.lowering.builder import Builder, box
 from codegen.passes.context import Context
 
 

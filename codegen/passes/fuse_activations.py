@@ -11,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from codegen.graph import Array, Function, Node, Tensor
+from codegen.graph.connections import Graph
+from codegen.graph.ir import layers_of
 from codegen.graph.primitive_rules import problem
-from codegen.graph.primitives import COMPUTING, Arithmetic, Index, Scale, arithmetic, row_major
-from codegen.lowering.builder import Graph, missing_feature
+from codegen.graph.primitives import COMPUTING, Arithmetic, Index, Scale, arithmetic
+from codegen.lowering.builder import missing_feature
 from codegen.lowering.pointwise import BYTES, codes, evaluate, varying_operands
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -33,8 +35,8 @@ def fuse_activations(function: Function, context: Context) -> None:
         fused = replace(producer, outputs=results[:1], attrs={"arithmetic": how})
         if problem(fused) or missing_feature(fused, context.features):
             continue
-        producer.attrs, producer.layers = fused.attrs, tuple(sorted({*producer.layers, *node.layers}))
-        node.op, node.attrs = "npu.view", {"index": Index(0, row_major(node.output.shape))}
+        producer.attrs, producer.layers = fused.attrs, layers_of(producer, node)
+        node.op, node.attrs = "npu.view", {"index": Index.reshaping(node.output.shape)}
         for link, result, reader in zip(chain, results, [*chain[1:], node], strict=True):
             link.outputs, reader.inputs = [result], [result]
             graph.producers[result], graph.readers[result] = link, [reader]
@@ -85,10 +87,7 @@ def _with_function(producer: Node, values: Array) -> Arithmetic | None:
         return None
     moved = replace(how, output_zero_point=how.output_zero_point + move)
     clamp = int(reached[0]), int(reached[-1])
-    if (
-        values.dtype.name in BYTES
-        and clamp[0] <= clamp[1]
-        and (reached == np.clip(codes(old).astype(int) + move, *clamp)).all()
-    ):
+    is_clamp = clamp[0] <= clamp[1] and (reached == np.clip(codes(old).astype(int) + move, *clamp)).all()
+    if is_clamp and values.dtype.name in BYTES:
         return replace(moved, clamp=clamp, table=None)
     return replace(moved, clamp=how.clamp and (low + move, high + move), table=values)

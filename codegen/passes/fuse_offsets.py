@@ -9,8 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from codegen.graph import Function, Node, Tensor
+from codegen.graph.connections import Graph
+from codegen.graph.ir import layers_of
 from codegen.graph.primitives import WEIGHTED, arithmetic
-from codegen.lowering.builder import Builder, Graph
+from codegen.lowering.builder import Builder
 from codegen.lowering.pointwise import BYTES, codes, evaluate, varying_operands
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -25,7 +27,7 @@ def fuse_offsets(function: Function, context: Context) -> None:
             b = Builder(node, context.features, graph)
             node.inputs[0] = b.reshape(source, node.input(0).shape)
             node.attrs = {"arithmetic": replace(how, input_zero_points=(how.input_zero_points[0] - offset,))}
-            node.layers = tuple(sorted({*before.layers, *node.layers}))
+            node.layers = layers_of(before, node)
             nodes += b.nodes
         nodes.append(node)
     function.nodes = nodes

@@ -11,8 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from codegen.graph import Function, Node
+from codegen.graph.connections import Graph
+from codegen.graph.ir import layers_of
 from codegen.graph.primitives import WEIGHTED, Window, arithmetic
-from codegen.lowering.builder import Builder, Graph, Unsupported
+from codegen.lowering.builder import Builder, Unsupported
 from codegen.lowering.windows import Axis, Filter, fits_hardware, slide
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
@@ -39,7 +41,7 @@ def _fused(node: Node, graph: Graph, context: Context) -> list[Node]:
     rows, columns = (_axis(window, i, node.output.shape[i], amounts[i][0]) for i in (0, 1))
     if not all(fits_hardware(axis, length) for axis, length in zip((rows, columns), shape, strict=False)):
         return [node]
-    b = Builder(replace(node, layers=tuple(sorted({*pad.layers, *node.layers}))), context.features, graph)
+    b = Builder(replace(node, layers=layers_of(pad, node)), context.features, graph)
     try:
         b.define(node.output, slide(b, b.reshape(pad.input(0), shape), rows, columns, what))
     except Unsupported:

@@ -10,8 +10,9 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from codegen.graph import Array, Function, Layer, Node, Tensor
+from codegen.graph.connections import Graph
 from codegen.graph.primitives import COMPUTING
-from codegen.lowering.builder import Builder, Graph
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import look_up
 from codegen.lowering.pointwise import BYTES, codes, evaluate, varying_operands
 from codegen.passes.context import Context

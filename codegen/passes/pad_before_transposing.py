@@ -10,7 +10,8 @@ Converters spell the zeros of a transposed convolution this way.
 from collections.abc import Iterator
 
 from codegen.graph import Function, Node, Tensor
-from codegen.lowering.builder import Builder, Graph
+from codegen.graph.connections import Graph
+from codegen.lowering.builder import Builder
 from codegen.passes.context import Context
 
 

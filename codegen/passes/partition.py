@@ -46,9 +46,8 @@ def _layer(node: Node) -> Layer:
 
 
 def _report(choice: Choice) -> HostOperator:
-    return HostOperator(
-        _layer(choice.node), _target(choice), choice.reason, cmsis_nn_kernel(choice.node) or ""
-    )
+    kernel = cmsis_nn_kernel(choice.node) or ""
+    return HostOperator(_layer(choice.node), _target(choice), choice.reason, kernel)
 
 
 def _in_stages(choices: list[Choice]) -> list[Choice]:

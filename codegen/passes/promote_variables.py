@@ -17,7 +17,7 @@ import numpy as np
 
 from codegen.graph import Function, Module, Node, Tensor
 from codegen.graph.primitive_rules import TYPES
-from codegen.graph.primitives import Index, row_major
+from codegen.graph.primitives import Index
 from codegen.passes.context import Context
 
 Use = tuple[Function, Node]
@@ -94,7 +94,7 @@ def _accesses(variable: Tensor, nodes: list[Node]) -> dict[Node, list[Node]]:
     rewrites, current, last = {}, variable, None
     for node in nodes:
         if node.op == "READ_VARIABLE":
-            index = Index(0, row_major(variable.shape))
+            index = Index.reshaping(variable.shape)
             rewrites[node] = [Node("npu.view", [current], node.outputs, {"index": index}, node.layers)]
         elif node.op == "ASSIGN_VARIABLE":
             current, last = node.input(1), node

@@ -8,8 +8,9 @@ A copy would move one element at a time; the multipliers pick from a whole pixel
 import numpy as np
 
 from codegen.graph import Function, Node
+from codegen.graph.connections import Graph
 from codegen.graph.primitive_rules import NARROW
-from codegen.lowering.builder import Builder, Graph
+from codegen.lowering.builder import Builder
 from codegen.lowering.maps import PLAIN, map_shape
 from codegen.lowering.windows import Axis, Filter, slide
 from codegen.passes.context import Context

@@ -11,7 +11,8 @@ A copy that moves channels apart takes them one at a time, and is about nine tim
 import numpy as np
 
 from codegen.graph import Function, Node
-from codegen.lowering.builder import Builder, Graph
+from codegen.graph.connections import Graph
+from codegen.lowering.builder import Builder
 from codegen.passes.context import Context
 from codegen.passes.remove_dead_code import remove_dead_code
 from codegen.reference.primitives import positions, strided

@@ -70,12 +70,9 @@ class _Translation:
             operands = node.operands[: kernel.operands]
             if operands[-1].dtype in kernel.dtypes:
                 self._emit(kernel.op, *operands)
-        elif (
-            name == "cast"
-            and {x.dtype, node.output.dtype} <= set(_CASTS)
-            and not node.attrs["input_unsigned"]
-        ):
-            self._cast(x)
+        elif name == "cast":
+            if x.dtype in _CASTS and node.output.dtype in _CASTS and not node.attrs["input_unsigned"]:
+                self._cast(x)
         elif name in ("reshape", "identity") and x.dtype in (*_CASTS, "bool", "int64"):
             self._emit("RESHAPE", x, self._constant(node.output.shape, "int32"))
         elif name == "transpose" and real:
@@ -83,10 +80,8 @@ class _Translation:
         elif name == "concat" and real:
             self._emit("CONCATENATION", *node.operands, axis=node.attrs["axis"])
         elif name == "slice" and real and node.input(1).is_constant:
-            starts, sizes = (
-                self._constant(each, "int32") for each in (node.input(1).value, node.output.shape)
-            )
-            self._emit("SLICE", x, starts, sizes)
+            starts = self._constant(node.input(1).value, "int32")
+            self._emit("SLICE", x, starts, self._constant(node.output.shape, "int32"))
         elif name == "gather" and x.dtype in ("float32", "int8"):
             self._emit("GATHER", *node.operands, axis=1, batch_dims=1)
         elif name == "reduce_sum" and real:
@@ -101,9 +96,8 @@ class _Translation:
     def _cast(self, x: Tensor) -> None:
         """TOSA rounds to even and saturates, where CAST would cut off. No float32 is 2^31 - 1."""
         if x.dtype == "float32" and (dtype := self._node.output.dtype) != "float32":
-            x = self._emit(
-                "ROUND", self._clamp(x, np.iinfo(dtype).min, min(np.iinfo(dtype).max, (1 << 31) - 128))
-            )
+            low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, (1 << 31) - 128)
+            x = self._emit("ROUND", self._clamp(x, low, high))
         self._emit("CAST", x)
 
     def _clamp(self, x: Tensor, low: float, high: float) -> Tensor:

@@ -102,13 +102,9 @@ def _read_by(op: Kernel, job: Box, read: Access) -> Footprint:
             part if size > 1 else range(1) for part, size in zip(job, fm.shape, strict=True)
         )
     else:
-        scale = 2 if window.upscale else 1
-        rows = _window_reach(
-            job[0], window.stride_y, window.height, window.padding.top, scale, fm.shape.height
-        )
-        columns = _window_reach(
-            job[1], window.stride_x, window.width, window.padding.left, scale, fm.shape.width
-        )
+        scale, (height, width, _) = 2 if window.upscale else 1, fm.shape
+        rows = _window_reach(job[0], window.stride_y, window.height, window.padding.top, scale, height)
+        columns = _window_reach(job[1], window.stride_x, window.width, window.padding.left, scale, width)
         channels = job[2]
     return of_map(fm, [(rows, columns, channels)])
 

@@ -86,9 +86,8 @@ class Footprint:
 def marked(region: int, origin: int, mask: Mask) -> Bytes | None:
     if not (number := int(np.count_nonzero(mask))):
         return None
-    return Bytes(
-        region, origin + int(mask.argmax()), origin + len(mask) - 1 - int(mask[::-1].argmax()), number
-    )
+    first, last = int(mask.argmax()), len(mask) - 1 - int(mask[::-1].argmax())
+    return Bytes(region, origin + first, origin + last, number)
 
 
 def of_span(span: Span) -> Footprint:

@@ -109,21 +109,13 @@ def _passes_gaps_on(new: Accesses, written: Written) -> bool:
 
 def _sampled_input(op: Kernel) -> Footprint:
     """The IFM without the rows and columns that a stride or a dilation steps over."""
-    window, shape = op.window, op.ifm.shape
+    window, ifm, ofm = op.window, op.ifm.shape, op.ofm.shape
     if window.upscale or max(window.taps) > 8:  # a large window leaves no gaps at the strides there are
         return of_map(op.ifm)
-    rows = _taps(
-        op.ofm.shape.height,
-        window.stride_y,
-        window.height,
-        window.dilation_y,
-        window.padding.top,
-        shape.height,
-    )
-    columns = _taps(
-        op.ofm.shape.width, window.stride_x, window.width, window.dilation_x, window.padding.left, shape.width
-    )
-    return of_map(op.ifm, product(rows, columns, [range(shape.depth)]))
+    top, left = window.padding.top, window.padding.left
+    rows = _taps(ofm.height, window.stride_y, window.height, window.dilation_y, top, ifm.height)
+    columns = _taps(ofm.width, window.stride_x, window.width, window.dilation_x, left, ifm.width)
+    return of_map(op.ifm, product(rows, columns, [range(ifm.depth)]))
 
 
 def _taps(outputs: int, stride: int, kernel: int, dilation: int, padding: int, size: int) -> list[range]:

@@ -104,13 +104,8 @@ def _fully_connected(node: Node) -> list[Node]:
     units, depth = weights.shape
 
     def reshape(source: Tensor, result: Tensor, *shape: int) -> Node:
-        return Node(
-            "tosa.reshape",
-            [source, _constant(f"{result.name}_shape", "index", shape)],
-            [result],
-            {},
-            node.layers,
-        )
+        wanted = _constant(f"{result.name}_shape", "index", shape)
+        return Node("tosa.reshape", [source, wanted], [result], {}, node.layers)
 
     image, kernel, product = (
         Tensor(f"{tensor.name}_4d", tensor.dtype, None, tensor.quantisation)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from codegen.graph import Array, Dims, Function, Layer, Module, Node, Quantisati
 from codegen.graph.verifier import check_nesting
 from simulator import limits
 from simulator.errors import Error
-
-T = TypeVar("T")
 
 
 def read(content: bytes, schema: Schema = TFLITE) -> Module:
@@ -61,7 +59,7 @@ class _Reader:
             function.outputs = self.pick_all(tensors, graph.numbers(2))
             function.nodes = [self.node(table, tensors) for table in graph.tables(3)]
         metadata = {
-            table.string(0): self.pick(self.buffers, table.scalar(1, "I"), "buffer").tobytes()
+            table.string(0): table.pick(self.buffers, table.scalar(1, "I"), "buffer").tobytes()
             for table in self.model.tables(6)
         }
         attrs = {
@@ -73,13 +71,8 @@ class _Reader:
         check_nesting(module)
         return module
 
-    def pick(self, items: Sequence[T], index: int, what: str) -> T:
-        if not 0 <= index < len(items):
-            raise self.model.damaged(f"it refers to {what} {index}, but has {len(items)}")
-        return items[index]
-
     def pick_all(self, tensors: list[Tensor], indices: Sequence[int]) -> list[Tensor]:
-        return [self.pick(tensors, index, "tensor") for index in indices]
+        return [self.model.pick(tensors, index, "tensor") for index in indices]
 
     def function_names(self) -> list[str]:
         names: dict[str, None] = {}
@@ -119,7 +112,7 @@ class _Reader:
         limits.TENSOR_BYTES.check(elements * tensor.numpy_type.itemsize, f"tensor '{name}'")
         tensor.quantisation = _quantisation(table.table(4), tensor)
         index = table.scalar(2, "I")
-        stored = self.pick(self.buffers, index, "buffer") if index or self.buffers else np.empty(0, np.uint8)
+        stored = table.pick(self.buffers, index, "buffer") if index or self.buffers else np.empty(0, np.uint8)
         if stored.size or 0 in shape:
             tensor.data = self.values(tensor, stored) if stored.size else None
         elif not shape and states_ranks and not table.scalar(8, "?") and tensor.dtype != "resource":
@@ -145,8 +138,8 @@ class _Reader:
         return np.require(values, requirements="A").reshape(tensor.shape)
 
     def node(self, table: Table, tensors: list[Tensor]) -> Node:
-        op, _ = self.pick(self.codes, table.scalar(0, "I"), "operator code")
-        inputs = [None if index == -1 else self.pick(tensors, index, "tensor") for index in table.numbers(1)]
+        op, _ = table.pick(self.codes, table.scalar(0, "I"), "operator code")
+        inputs = [None if index == -1 else table.pick(tensors, index, "tensor") for index in table.numbers(1)]
         outputs = self.pick_all(tensors, table.numbers(2))
         layer = Layer(self.position, op, outputs[0].name if outputs else "")
         self.position += 1
@@ -183,9 +176,9 @@ class _Reader:
             return table.scalar(field.slot, NUMBERS[field.type], field.default)
         if field.type in ENUMERATIONS:
             code = table.scalar(field.slot, "b", field.stored_default)
-            return self.pick(ENUMERATIONS[field.type], code, f"(in layer {layer}) {field.name}")
+            return table.pick(ENUMERATIONS[field.type], code, f"(in layer {layer}) {field.name}")
         if field.type == "Subgraph":
-            return self.pick(self.functions, table.scalar(field.slot, "i"), "subgraph")
+            return table.pick(self.functions, table.scalar(field.slot, "i"), "subgraph")
         if field.type == "str":
             return table.string(field.slot)
         if field.type == "bytes":
@@ -194,7 +187,7 @@ class _Reader:
 
     def signature(self, table: Table) -> Signature:
         index = table.scalar(4, "I")
-        graph = self.pick(self.subgraphs, index, "subgraph")
+        graph = table.pick(self.subgraphs, index, "subgraph")
 
         def positions(slot: int, ends: tuple[int, ...]) -> dict[str, int]:
             position_of = {tensor: position for position, tensor in enumerate(ends)}

@@ -66,11 +66,8 @@ class _Writer:
 
     def operator_code(self, op: str) -> Fields:
         dialect, _, name = op.partition(".")
-        code = (
-            int(name)
-            if dialect == "builtin" and name.isdecimal() and len(name) < 10
-            else _OPERATOR_CODES.get("CUSTOM" if dialect == "custom" else op)
-        )
+        is_numbered = dialect == "builtin" and name.isdecimal() and len(name) < 10
+        code = int(name) if is_numbered else _OPERATOR_CODES.get("CUSTOM" if dialect == "custom" else op)
         if code is None or code < 0:
             raise Error(f"a .tflite file cannot hold the operator {op}")
         version = self.module.attrs.get("versions", {}).get(op, _OLDEST_VERSIONS.get(op, 1))

@@ -159,7 +159,6 @@ def _in_order(nodes: list[Node]) -> list[Node]:
                 if not awaited[index]:
                     heapq.heappush(ready, index)
     if len(ordered) < len(nodes):
-        raise Error(
-            f"{next(node for node, left in zip(nodes, awaited, strict=True) if left)} depends on a cycle"
-        )
+        stuck = next(node for node, left in zip(nodes, awaited, strict=True) if left)
+        raise Error(f"{stuck} depends on a cycle")
     return ordered

@@ -85,9 +85,8 @@ def negate(b: Builder, node: Node) -> Tensor:
 def squash(b: Builder, node: Node) -> Tensor:
     """The hardware's own function for int16."""
     how = Arithmetic(scales=(Scale(*int16_input_scaling(node)),), rounding="natural")
-    return convert(
-        b, node.input(0), "int16", replace(how, function="tanh" if node.op == "TANH" else "sigmoid")
-    )
+    how = replace(how, function="tanh" if node.op == "TANH" else "sigmoid")
+    return convert(b, node.input(0), "int16", how)
 
 
 def _samples(node: Node) -> Array:
@@ -116,9 +115,8 @@ def inverse_root(b: Builder, node: Node) -> Tensor:
     roots = convert(b, inverse_square_root(b, positive), "int16", how)
     # What is not positive gives the highest code.
     step = Arithmetic(scales=(Scale(65535),), output_zero_point=-32768)
-    return elementwise(
-        b, "npu.max", [roots, elementwise(b, "npu.sub", [zero + 1, x], "int16", step)], "int16"
-    )
+    floor = elementwise(b, "npu.sub", [zero + 1, x], "int16", step)
+    return elementwise(b, "npu.max", [roots, floor], "int16")
 
 
 @lowering("LEAKY_RELU", limits=QUANTISED)

@@ -44,7 +44,9 @@ def bias_in_range(node: Node) -> object:
 def plain_weights(node: Node) -> object:
     """The weights must be a matrix in the default format."""
     form = node.attrs.get("weights_format", "DEFAULT")
-    return form if form != "DEFAULT" else None if len(node.input(1).shape) == 2 else list(node.input(1).shape)
+    if form != "DEFAULT":
+        return form
+    return None if len(node.input(1).shape) == 2 else list(node.input(1).shape)
 
 
 def images(node: Node) -> object:

@@ -75,9 +75,8 @@ def zero_code(tensor: Tensor) -> int:
 def pad(b: Builder, node: Node) -> Tensor:
     """The padding of the window that reads it, or else a border around the input."""
     value = node.optional(2)
-    return b.pad(
-        node.input(0), node.input(1).value.tolist(), value.value.item() if value else zero_code(node.output)
-    )
+    code = value.value.item() if value else zero_code(node.output)
+    return b.pad(node.input(0), node.input(1).value.tolist(), code)
 
 
 @lowering("MIRROR_PAD", limits=_PARAMETERS)

@@ -129,11 +129,7 @@ def in_16_bits(b: Builder, x: Tensor) -> Codes | None:
     """The codes behind a tensor, or else a copy in int16 if its values allow."""
     if codes := narrowed(b, x):
         return codes
-    return (
-        Codes(convert(b, x, "int16", Arithmetic()))
-        if b.features.int16 and fits(bounds(b, x), "int16")
-        else None
-    )
+    return Codes(convert(b, x, "int16")) if b.features.int16 and fits(bounds(b, x), "int16") else None
 
 
 def pick(b: Builder, node: Node, left: Tensor, right: Tensor) -> Tensor:

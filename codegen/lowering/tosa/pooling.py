@@ -74,11 +74,9 @@ def extreme(b: Builder, node: Node) -> Tensor:
     x, axis = as_number(b, node.input(0)), node.attrs["axis"]
     if codes := in_16_bits(b, x):
         picked = pick_along(b, node, codes.tensor)
-        return (
-            widen(b, picked, codes.zero_point)
-            if x.dtype == "int32"
-            else retyped(b, picked, node.output.dtype)
-        )
+        if x.dtype == "int32":
+            return widen(b, picked, codes.zero_point)
+        return retyped(b, picked, node.output.dtype)
     while (length := x.shape[axis]) > 1:
         halves = range((length + 1) // 2), range(length // 2, length)
         x = wide_extreme(b, node, *(b.select(x, {axis: half}) for half in halves))

@@ -20,9 +20,8 @@ def resize(b: Builder, node: Node, stage: Stage) -> Tensor | None:
     x = node.input(0)
     axes = [resize_samples(node, axis, x.shape[1 + axis]) for axis in (0, 1)]
     if node.attrs["mode"] != "BILINEAR":
-        return nearest(
-            b, x, *(np.where(2 * share >= one, second, first) for first, second, share, one in axes)
-        )
+        positions = (np.where(2 * share >= one, second, first) for first, second, share, one in axes)
+        return nearest(b, x, *positions)
     if stage.per_channel:
         return None
     rows, columns = (Blend(first, share * (first != second), one) for first, second, share, one in axes)

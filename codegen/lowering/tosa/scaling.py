@@ -40,8 +40,9 @@ def valid_scales(node: Node) -> object:
 def storable_input(node: Node) -> object:
     """The input must be int32, or have 8 or 16 bits."""
     x, unsigned = node.input(0), node.attrs["input_unsigned"]
-    storable = x.numpy_type.itemsize <= 2 if unsigned else x.dtype in TYPES
-    return None if storable else f"unsigned {x.dtype}" if unsigned else x.dtype
+    if unsigned:
+        return None if x.numpy_type.itemsize <= 2 else f"unsigned {x.dtype}"
+    return None if x.dtype in TYPES else x.dtype
 
 
 def signed_as_typed(node: Node) -> object:
@@ -77,11 +78,9 @@ def rescale(b: Builder, node: Node) -> Tensor:
         x = retyped(b, x, "uint8")
     elif not zero and not stage.per_channel and (codes := narrowed(b, x)):
         x, zero = codes
-    if not stage.per_channel:
-        return _written(b, node, how, convert(b, x, stage.dtype, stage.after(zero)))
-    return _written(
-        b, node, how, (_per_channel if x.dtype in NARROW else _by_shift)(b, x, stage.dtype, stage.after(zero))
-    )
+    by_channel = _per_channel if x.dtype in NARROW else _by_shift
+    scale = by_channel if stage.per_channel else convert
+    return _written(b, node, how, scale(b, x, stage.dtype, stage.after(zero)))
 
 
 def _parameters(node: Node) -> Rescaling:

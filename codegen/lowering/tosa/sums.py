@@ -84,9 +84,8 @@ def addend(b: Builder, x: Tensor, depth: int = _LONGEST_CHAIN) -> Addend | None:
         if not how or not how.is_plain or how.output_zero_point:
             return None
         if node.input(0).dtype in NARROW:
-            inner = inner._replace(
-                zero_point=how.input_zero_point, values=inner.values - how.input_zero_point
-            )
+            zero = how.input_zero_point
+            inner = inner._replace(zero_point=zero, values=inner.values - zero)
         return _times(inner, how.scales[0], how.rounding)
     if node.op == "tosa.logical_left_shift":
         shift = scalar(node.input(1))
