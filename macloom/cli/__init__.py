@@ -17,14 +17,25 @@ import macloom
 from macloom.cli import output
 from simulator.errors import Error
 
-COMMANDS = ("compile", "run", "verify", "profile", "inspect", "sweep", "fuzz", "config")
+COMMANDS = (
+    "compile",
+    "run",
+    "verify",
+    "profile",
+    "inspect",
+    "sweep",
+    "fuzz",
+    "config",
+)
 
 # Options that take several values in a row, and how a further value differs from a model's name.
 _LISTS = {
-    **dict.fromkeys(("-i", "--input"), r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)"),
-    **dict.fromkeys(("--set", "--vary"), r"[\w.]+=.*"),
+    "-i": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
+    "--input": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
     "--input-shape": r"(.*=)?[\d,x]+",
     "--region": r"[\w@]+=.*",
+    "--set": r"[\w.]+=.*",
+    "--vary": r"[\w.]+=.*",
 }
 
 
