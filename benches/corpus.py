@@ -15,17 +15,30 @@ import numpy as np
 import macloom
 from macloom.loading import load_source
 from macloom.tensors import random_inputs
+from tests.engine.editing import edited
 from tests.oracles import LiteRt, Tflm, corpus_model, shared
 
 TARGETS = ("u55-128", "u65-512")
 STATEFUL = ("LSTM", "SVDF", "VARIABLE")
 
 
-def index():
+def index(folder="models"):
+    """The rows of the corpus's index for one of its folders, by the files' names."""
     with shared("corpus/index.csv").open() as file:
-        return {
-            Path(row["file"]).stem: row for row in csv.DictReader(file) if row["file"].startswith("models/")
-        }
+        rows = [row for row in csv.DictReader(file) if row["file"].startswith(f"{folder}/")]
+    return {Path(row["file"]).stem: row for row in rows}
+
+
+def fit_for_vela(name):
+    """Vela miscompiles a source that has an arena plan of its own and stale shape signatures."""
+
+    def repair(model):
+        model.metadata = None
+        for tensor in model.subgraphs[0].tensors:
+            tensor.shapeSignature = None
+
+    path = corpus_model(name)
+    return edited(path, repair) if b"OfflineMemoryAllocation" in path.read_bytes() else path
 
 
 def oracle_of(name, row):

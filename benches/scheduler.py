@@ -19,8 +19,8 @@ import numpy as np
 
 import macloom
 from benches import corpus
+from benches.corpus import fit_for_vela
 from benches.fit import moved
-from benches.speed import fit_for_vela
 from macloom.cycles import section_timings
 from macloom.program import open_program
 from tests.oracles import corpus_model, vela, vela_options

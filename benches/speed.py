@@ -15,10 +15,9 @@ import time
 import numpy as np
 
 import macloom
-from benches.corpus import index, oracle_of
+from benches.corpus import fit_for_vela, index, oracle_of
 from macloom.loading import load_source
 from macloom.tensors import random_inputs
-from tests.engine.editing import edited
 from tests.oracles import LiteRt, Tflm, corpus_model, vela
 
 HELD_TO_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
@@ -34,18 +33,6 @@ def int8_networks():
         for name, row in index().items()
         if "int8" in row["dtypes"].split() and row["vela_cpu_operators"] == "0" and row["litert_ref"] == "ok"
     ]
-
-
-def fit_for_vela(name):
-    """Vela miscompiles a source that has an arena plan of its own and stale shape signatures."""
-
-    def repair(model):
-        model.metadata = None
-        for tensor in model.subgraphs[0].tensors:
-            tensor.shapeSignature = None
-
-    path = corpus_model(name)
-    return edited(path, repair) if b"OfflineMemoryAllocation" in path.read_bytes() else path
 
 
 def least_seconds(runners, inputs):

@@ -6,7 +6,6 @@ First the files that people ship, then each corpus network as the installed Vela
 the choice. A difference is traced to layers, and the status is 1 unless those are Vela's known faults.
 """
 
-import csv
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import macloom
-from benches.corpus import index, same, samples
-from codegen.formats import tflite
+from benches.corpus import fit_for_vela, index, same, samples
 from macloom.tensors import random_inputs
 from tests.oracles import corpus_model, shared, vela
 
@@ -27,24 +25,15 @@ KNOWN = {
 
 def shipped():
     """Each U55 and U65 file, with the name of its source network or with None."""
-    with shared("corpus/index.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["file"].startswith("vela/")]
     return {
         shared(f"corpus/{row['file']}"): Path(row["source_partner"]).stem or None
-        for row in rows
+        for row in index("vela").values()
         if "u85" not in row["compiled_for"]
     }
 
 
 def compiled_by_vela(name):
-    if name != "hps_presence":
-        return vela(corpus_model(name))
-    # Vela copies this network's own arena plan and believes its stale signatures, and the result cannot run.
-    module = tflite.read(corpus_model(name).read_bytes())
-    module.metadata.pop(tflite.ARENA_PLAN, None)
-    for tensor in module.main.tensors():
-        tensor.signature = None
-    return vela(tflite.write(module))
+    return vela(fit_for_vela(name))
 
 
 def verdict(file, name):
