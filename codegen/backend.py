@@ -18,6 +18,7 @@ from simulator.isa import payload
 from simulator.isa.ops import ARENA_REGION
 
 _PARETO_POINTS = 10
+_WORTH_A_NOTE = 32 * 1024
 
 
 class Trade(NamedTuple):
@@ -46,7 +47,14 @@ def generate(
         require_room(config, plan, 0 if config.placement.has_cache else plan.sram, stored)
         return _program(module, config, plan, None)
     best = best_within(Search(network, config, config.npu, progress or _quietly), optimise, sram, stored)
-    return _program(module, config, best.plan, best)
+    program = _program(module, config, best.plan, best)
+    is_unlimited = sram is None and config.port(config.placement.cache).size is None
+    if is_unlimited and best.sram - best.plan.sram > max(best.plan.sram // 2, _WORTH_A_NOTE):
+        program.notes.append(
+            f"{best.sram - best.plan.sram:,} bytes of the SRAM hold weights that are loaded early. "
+            "--sram sets a budget, and --pareto shows what each one costs"
+        )
+    return program
 
 
 def pareto(module: Module, config: Config, progress: Progress | None = None) -> list[Trade]:

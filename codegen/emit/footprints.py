@@ -25,10 +25,9 @@ class Patch(NamedTuple):
         return low, low + abs(first) + abs(second) + self.length
 
     def starts(self) -> Array:
-        first, second = (
-            np.arange(count) * stride for count, stride in zip(self.counts, self.strides, strict=True)
-        )
-        return (self.start + first[:, None] + second).ravel()
+        rows, columns = np.indices(self.counts, sparse=True)
+        starts: Array = self.start + rows * self.strides[0] + columns * self.strides[1]
+        return starts.ravel()
 
     def overlaps(self, other: "Patch") -> bool:
         (low, high), (other_low, other_high) = self.bounds(), other.bounds()

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from codegen.graph import Function, Module, Node, Tensor
-from codegen.graph.primitives import COMPUTING, WEIGHTED, Index, Window, arithmetic, row_major
+from codegen.graph.ir import layers_of
+from codegen.graph.primitives import COMPUTING, WEIGHTED, Index, Window, arithmetic
 from codegen.graph.strided import Place, dense, is_dense, select
 from codegen.passes.inline_indices import inline_indices
 from codegen.program import Written
@@ -92,8 +93,7 @@ def _section(call: Node, buffers: _Buffers, config: Config, sources: Sources) ->
                 node.input(1), side(node.input(1)), side(node.input(0)), node.layers, config
             )
 
-    layers = tuple(sorted({layer for node in function.nodes for layer in node.layers}))
-    section = Node("call", list(operands), call.outputs, layers=layers)
+    section = Node("call", list(operands), call.outputs, layers=layers_of(*function.nodes))
     shared = buffers.shared(operands + call.outputs, variables=True)
     return Stage(section, shared, [_upright(step) for node in function.nodes for step in steps(node)])
 
@@ -106,7 +106,7 @@ class _SourceFinder:
         self.consumers: Mapping[Tensor, list[Node]] = function.consumers()
 
     def written(self, tensor: Tensor) -> Written | None:
-        containers = [(tensor, Index(0, row_major(tensor.shape)))]
+        containers = [(tensor, Index.reshaping(tensor.shape))]
         while containers:
             whole, index = containers.pop()
             if whole in self.sources and whole.dtype == tensor.dtype:

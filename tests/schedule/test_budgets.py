@@ -101,6 +101,14 @@ def test_a_layer_that_no_block_fits_stays_on_the_host():
     assert_exact(graph, program)
 
 
+def test_sram_that_is_spent_on_weights_is_pointed_out():
+    graph = networks.Layers()
+    x = graph.average_pool_2d(graph.conv(graph.input((1, 32, 32, 8)), 16, size=7), 16)
+    graph.output(graph.conv(x, 1024, size=2, padding="VALID"))
+    assert "hold weights that are loaded early" in macloom.compile(graph).notes[0]
+    assert macloom.compile(graph, sram=1 << 20).notes == []
+
+
 def test_the_same_request_gives_the_same_file():
     first, second = (macloom.compile(networks.concatenated(), sram=24_000).to_bytes() for _ in range(2))
     assert first == second
