@@ -2,8 +2,7 @@ version: 1
 description: Ethos-U55 with 128 MACs, a shared SRAM and flash
 
 npu:
-  instruction_set: ethos-u55
-  cores: 1
+  cores: 1 # a second core brings the instruction set and the bus of the U65
   micro_block: 1x2x8
   shram: 24 KiB
   clock: 500 MHz

@@ -55,6 +55,12 @@ class DatasetReader:
     def open(self, sources: Sequence[object]) -> Dataset:
         """One source for each input, one for all of them, or any number for a network's only input."""
         inputs = self.function.inputs
+        if (
+            len(sources) == 1
+            and isinstance(listed := sources[0], list | tuple)
+            and _are_sources(listed, inputs)
+        ):
+            sources = listed
         if len(sources) == len(inputs) > 1:
             return _side_by_side([self._source(s, [t]) for s, t in zip(sources, inputs, strict=True)])
         if len(sources) == 1:
@@ -160,6 +166,11 @@ class DatasetReader:
         reader = images.ImageReader.of(tensor, self.function, self.image_range)
         self.notes[str(reader)] = None
         return reader.read(path)
+
+
+def _are_sources(items: Sequence[object], inputs: Sequence[Tensor]) -> bool:
+    """Otherwise a list is itself the stack of samples for the only input."""
+    return len(inputs) > 1 or any(isinstance(item, str | os.PathLike) for item in items)
 
 
 def _only(inputs: Sequence[Tensor]) -> Tensor:

@@ -1,6 +1,7 @@
 """Compiling a network, and what comes of it."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,11 +9,12 @@ from typing import Any, Literal
 import macloom
 from codegen import program as internal
 from codegen.formats import vela
-from codegen.graph import Module
+from codegen.graph import Module, Node, Tensor
 from macloom import loading
 from macloom.loading import InputShapes, Model
 from macloom.tensors import TensorInfo, is_quantised
 from simulator.config import Config, ConfigLike, load_config, parse_bytes
+from simulator.config.description import PortName
 from simulator.errors import Error
 from simulator.files import StrPath, write_atomically
 
@@ -132,18 +134,42 @@ def build(
 
 
 def require_quantised(source: loading.Loaded) -> None:
-    """TOSA keeps its scales in operators, so there any narrow integer counts."""
-    tensors = (tensor for node in source.module.nodes() for tensor in (*node.operands, *node.outputs))
-    if not any(not t.is_constant and (is_quantised(t) or t.numpy_type.kind in "iu") for t in tensors):
+    """Beside floats, a plain integer is an index, a counter or a pixel."""
+    kinds = {
+        "quantised" if _holds_codes(tensor, node) else tensor.numpy_type.kind
+        for node in source.module.nodes()
+        for tensor in (*node.operands, *node.outputs)
+        if not tensor.is_constant
+    }
+    if "quantised" not in kinds and ("f" in kinds or kinds.isdisjoint("iu")):
         raise Error(
             "the network has no quantised operator, and the NPU computes only with integers. "
             "Quantise it to int8 or int16 first; macloom.Reference and `macloom inspect` take it as it is"
         )
 
 
+def _holds_codes(tensor: Tensor, node: Node) -> bool:
+    """TOSA keeps its scales in operators, so there any narrow integer counts."""
+    return is_quantised(tensor) or (
+        node.op.startswith("tosa.") and tensor.dtype in ("int8", "uint8", "int16")
+    )
+
+
 def open_program(model: Model, config: ConfigLike | None, input_shapes: InputShapes | None = None) -> Program:
     """A compiled file as it is, or a source model compiled with the default options."""
     loaded = loading.load(model)
     if isinstance(loaded.content, internal.Program):
-        return Program(loaded.content, loading.config_to_run(loaded, config), loaded.notes)
+        target = loading.config_to_run(loaded, config)
+        return Program(loaded.content, target, [*loaded.notes, *_shortages(loaded.content, target)])
     return compile(loaded, config, input_shapes=input_shapes)
+
+
+def _shortages(program: internal.Program, config: Config) -> Iterator[str]:
+    """A file that was compiled for larger memories runs here, and would not on the board."""
+    placement = config.placement
+    needs: Counter[PortName] = Counter({placement.arena: program.arena_bytes})
+    needs[placement.cache] += program.cache_bytes if placement.has_cache else 0
+    needs[placement.constants] += flash_bytes(program)
+    for port, needed in needs.items():
+        if (size := config.port(port).size) is not None and needed > size:
+            yield f"the file needs {needed:,} bytes behind {port}, where {config.name} has only {size:,}"

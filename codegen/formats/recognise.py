@@ -11,7 +11,10 @@ from simulator.errors import Error
 from simulator.isa.payload import is_payload
 
 # What comes between the size of a C array or a std::array and its values.
-INITIALISER = rb'(?:\][^=;{}\[\]]{0,400}=|\](?=\s*\{)|>\s*+\w++[^=;{}\[\]<>%]{0,400}=)\s*(?=[{"])'
+INITIALISER = (
+    rb"(?:\][^=;{}\[\]]{0,400}=|\](?=\s*\{)|>\s*+\w++[^=;{}\[\]<>%]{0,400}="
+    rb'|>\s*+\w++(?=\s*\{\W*\d))\s*(?=[{"])'
+)
 
 
 class Format(NamedTuple):

@@ -5,16 +5,17 @@ Commands import what they need when they run, so that `--help` waits for nothing
 
 import importlib
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
 
 import macloom
 from macloom.cli import output
+from macloom.cli.spelling import spell_out
 from simulator.errors import Error
 
 COMMANDS = (
@@ -28,16 +29,6 @@ COMMANDS = (
     "config",
 )
 
-# Options that take several values in a row, and how a further value differs from a model's name.
-_LISTS = {
-    "-i": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
-    "--input": r"(?i).*(\.(npy|bin|raw|png|jpe?g)|/)",
-    "--input-shape": r"(.*=)?[\d,x]+",
-    "--region": r"[\w@]+=.*",
-    "--set": r"[\w.]+=.*",
-    "--vary": r"[\w.]+=.*",
-}
-
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
@@ -46,8 +37,9 @@ def main() -> NoReturn:
 
 def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
+    arguments = spell_out(arguments)
     try:
-        return _application(arguments)(_spell_out(arguments), prog_name="macloom", standalone_mode=False) or 0
+        return _application(arguments)(arguments, prog_name="macloom", standalone_mode=False) or 0
     except SystemExit as request:  # when the reader of a pipe has gone
         return request.code if isinstance(request.code, int) else 0
     except KeyboardInterrupt:
@@ -86,25 +78,6 @@ def _top_options(
     """Options that come before the command."""
 
 
-def _spell_out(arguments: Sequence[str]) -> list[str]:
-    """`-i a.npy b.npy` becomes `-i a.npy -i b.npy`, as the parser takes one value for each option.
-
-    For the same reason, `--csv` with no file becomes `--csv -`.
-    """
-    spelt: list[str] = []
-    for argument in arguments:
-        option, previous = spelt[-2:] if len(spelt) > 2 else ("", "")
-        if option in _LISTS and not argument.startswith("-"):
-            has_model = not spelt[1].startswith("-")
-            is_like_previous = has_model and os.path.splitext(argument)[1] == os.path.splitext(previous)[1]  # noqa: PTH122
-            if re.fullmatch(_LISTS[option], argument) or (option in ("-i", "--input") and is_like_previous):
-                spelt.append(option)
-        if previous == "--csv" and argument.startswith("-") and argument != "-":
-            spelt.append("-")
-        spelt.append(argument)
-    return [*spelt, "-"] if spelt[-1:] == ["--csv"] else spelt
-
-
 def _report(error: Exception, as_json: bool) -> int:
     if isinstance(error, Error):
         message = str(error)
@@ -121,6 +94,7 @@ def _report(error: Exception, as_json: bool) -> int:
             "run again with MACLOOM_TRACEBACK=1 and report what it prints"
         )
     output.warn(f"error: {message}")
-    if as_json and not isinstance(error, OSError):
-        output.document({"ok": False, "error": message})
+    if as_json:
+        with suppress(OSError):  # stdout may be what failed
+            output.document({"ok": False, "error": message})
     return error.exit_status if isinstance(error, Error) else Error.exit_status

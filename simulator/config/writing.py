@@ -31,6 +31,8 @@ def stated_values(config: Config) -> dict[str, Any]:
     stated = {
         key: value for key, value in values.items() if not _FOLLOWING.search(key) or value != derived[key]
     }
+    if stated.get("npu.instruction_set") == "ethos-u55":  # the default for one core
+        del stated["npu.instruction_set"]
     return stated if config.npu else stated | {"npu": None}
 
 

@@ -115,7 +115,10 @@ def test_clocks_as_people_write_them(load, text):
         ("npu:\n  clock: 500 MB", r"line 3: npu.clock .* wrong unit. Did you mean 500 M"),
         ("npu:\n  clock: 500", r"line 3: npu.clock is 500, .*a number with no unit is in Hz"),
         ("npu:\n  cores: 4", r"line 3: npu.cores is 4, .* nearest valid value is 2"),
-        ("npu:\n  cores: 2", r"line 3: .* Set npu.instruction_set to ethos-u65"),
+        (
+            "npu:\n  instruction_set: ethos-u55\n  cores: 2",
+            r"line 4: .* Set npu.instruction_set to ethos-u65",
+        ),
         ("npu:\n  shram: 64 KiB", r"line 3: npu.shram .* 63 banks .* nearest valid value is 63 KiB"),
         ("npu:\n  shram: 20000", r"line 3: .* whole banks .* nearest valid value is 20 KiB"),
         ("npu:\n  micro_block: 2x2", r"line 3: npu.micro_block .* height x width x depth"),

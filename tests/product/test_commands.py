@@ -1,5 +1,6 @@
 """compile, run, inspect and config, as a user meets them."""
 
+import errno
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +58,63 @@ def test_a_float_network_is_refused_by_compile_alone(cli):
     assert "no quantised operator" in cli("compile float.tflite", status=2).err
     assert cli("inspect float.tflite --json").json["operators"] == {"ADD": 1}
     assert macloom.Reference("float.tflite").run(np.ones((1, 4), np.float32))[0].tolist() == [[2, 2, 2, 2]]
+
+
+def test_indices_and_pixels_do_not_make_a_float_network_quantised(cli):
+    graph = macloom.GraphBuilder()
+    graph.output(graph.operator("ARG_MAX", [graph.input((1, 4), "float32"), 1]))
+    graph.save("float.tflite")
+    for model in ("float.tflite", oracles.shared("corpus/other/while_loop.circle")):
+        assert "no quantised operator" in cli("compile", model, status=2).err
+
+
+def test_a_file_that_is_too_large_for_the_memories_gets_a_note(cli):
+    arena = cli("inspect net_npu.tflite --json").json["arena_bytes"]
+    for command in ("run", "profile", "verify net.tflite"):
+        assert f"needs {arena:,} bytes behind axi0" in cli(f"{command} net_npu.tflite --set axi0.size=64").err
+    assert "needs" not in cli(f"run net_npu.tflite --set axi0.size={arena}").err
+
+
+def test_a_second_core_brings_the_instruction_set_that_addresses_it(cli):
+    for base in ("u55-128", macloom.load_config("u55-128")):
+        assert macloom.load_config(base, {"npu.cores": 2}).npu.instruction_set == "ethos-u65"
+    cli("verify net.tflite --check --set npu.cores=2 npu.micro_block=2x4x8 npu.shram=60KiB")
+
+
+@pytest.mark.parametrize("shape", ["1 12 10 3", "1x12x10x3", "image=1,12,10,3"])
+def test_json_and_shapes_may_come_first(cli, shape):
+    assert cli(f"--json inspect --input-shape {shape} net.tflite").json["inputs"][0]["shape"] == [
+        1,
+        12,
+        10,
+        3,
+    ]
+
+
+def test_input_shapes_are_a_list_of_shapes(cli):
+    with pytest.raises(macloom.Error, match="a shape for each input"):
+        macloom.compile("net.tflite", input_shapes=networks.SHAPE)
+
+
+def test_a_failure_of_the_system_is_a_json_document_too(cli, monkeypatch):
+    def fail(model):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr("macloom.loading.load", fail)
+    assert cli("inspect net.tflite --json", status=2).json == {"ok": False, "error": "Input/output error"}
+
+
+def test_kinds_of_input_mix_in_a_row_and_in_a_list(cli):
+    Path("more").mkdir()
+    np.savez("x.npz", x := np.load("x.npy")), np.save("more/x.npy", x)
+    assert cli("run net_npu.tflite -i x.npy x.npz more --json").json["samples"] == 3
+    assert cli("verify -i x.npy more net.tflite net_npu.tflite --json").json["runs"] == 2
+    assert len(macloom.Simulator("net_npu.tflite").run_batch(["x.npy", Path("x.npz")])[0]) == 2
+    pair, simulator = (
+        [np.zeros((3, n, n, 8), np.int8) for n in (4, 1)],
+        macloom.Simulator(networks.two_ends()),
+    )
+    np.testing.assert_equal(simulator.run_batch(pair), simulator.run_batch(*pair))
 
 
 @pytest.mark.parametrize("model", ["net.tflite", "net_npu.tflite"])

@@ -114,10 +114,13 @@ def as_c(content, form):
         + ";",
         "std::array": f"constexpr std::array<uint8_t, {len(content)}> model = {{{{{hexadecimal}}}}};",
         "braces": f"const uint8_t model[]{{{hexadecimal}}};",
+        "std::braces": f"std::array<uint8_t, {len(content)}> model{{{hexadecimal}}};",
     }[form].encode()
 
 
-@pytest.mark.parametrize("form", ["xxd", "firmware", "signed", "words", "string", "std::array", "braces"])
+@pytest.mark.parametrize(
+    "form", ["xxd", "firmware", "signed", "words", "string", "std::array", "braces", "std::braces"]
+)
 def test_c_arrays(cli, form):
     Path("model.cc").write_bytes(as_c(Path("net_npu.tflite").read_bytes(), form))
     assert c_array.extract(Path("model.cc").read_bytes()) == Path("net_npu.tflite").read_bytes()

@@ -1,5 +1,6 @@
 """Shape inference: one pass for every front end."""
 
+import operator
 from collections.abc import Mapping, Sequence
 
 from codegen.graph.ir import Dims, Module, Tensor
@@ -69,7 +70,7 @@ def _by_tensor(inputs: list[Tensor], shapes: InputShapes) -> dict[Tensor, Dims]:
                 else ""
             )
             raise Error(f"--input-shape: the model has {len(inputs)} input(s), and none is {key!r}{hint}")
-        tensor, dims = keyed[key], tuple(map(int, shape))
+        tensor, dims = keyed[key], _sizes(shape)
         declared = tensor.signature or tensor.dims
         if not agree(declared, dims) or any(size < 1 for size in dims):
             raise Error(
@@ -77,3 +78,12 @@ def _by_tensor(inputs: list[Tensor], shapes: InputShapes) -> dict[Tensor, Dims]:
             )
         given[tensor] = dims
     return given
+
+
+def _sizes(shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, shape))
+    except TypeError:
+        raise Error(
+            f"input_shapes has a shape for each input, as in [(1, 96, 96, 3)], and {shape!r} is no shape"
+        ) from None
