@@ -69,14 +69,10 @@ class Interpreter:
             if tensor.is_static and not tensor.is_constant:
                 check_size(node, tensor.shape)
         function, _, with_interpreter = OPERATORS[node.op]
+        context = (self, node) if with_interpreter else (node,)
         try:
             with np.errstate(all="ignore"):
-                results = function(
-                    *([self] if with_interpreter else []), node, *self._completed(node, inputs)
-                )
-                outputs = _as_declared(
-                    node, list(results) if isinstance(results, list | tuple) else [results]
-                )
+                outputs = _as_declared(node, function(*context, *self._completed(node, inputs)))
         except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError) as problem:
             operands = ", ".join(f"{t.dtype}[{render_dims(t.dims)}]" for t in node.operands)
             raise Error(f"{node} cannot be run on ({operands}): {problem}") from problem
@@ -126,13 +122,14 @@ def call(interpreter: Interpreter, node: Node, *inputs: Array) -> list[Array]:
 
 
 def _fits(value: Array, tensor: Tensor) -> bool:
-    return tensor.dims is None or (
-        value.ndim == len(tensor.dims)
-        and all(declared in (None, actual) for declared, actual in zip(tensor.dims, value.shape, strict=True))
-    )
+    if tensor.dims is None:
+        return True
+    sizes = zip(tensor.dims, value.shape, strict=True)
+    return value.ndim == len(tensor.dims) and all(declared in (None, actual) for declared, actual in sizes)
 
 
-def _as_declared(node: Node, results: list[Any]) -> list[Array]:
+def _as_declared(node: Node, returned: Any) -> list[Array]:
+    results = returned if isinstance(returned, list | tuple) else [returned]
     if len(results) != len(node.outputs):
         raise ValueError(f"it gives {len(results)} outputs, but declares {len(node.outputs)}")
     outputs = []

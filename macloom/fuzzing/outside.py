@@ -29,7 +29,8 @@ def require_installed(*tools: str) -> None:
     for tool in tools:
         if importlib.util.find_spec(worker.MODULES[tool].partition(".")[0]) is None:
             raise Error(
-                f"this needs {_PACKAGES[tool]}, which is not installed: pip install 'macloom[oracles]'"
+                f"this needs {_PACKAGES[tool]}, which is not installed: "
+                "install macloom with its `oracles` extra"
             )
 
 

@@ -132,9 +132,8 @@ def concatenated(tensors: Sequence[Tensor], axis: int) -> Dims:
         if len(dims) != len(rest) or not agree(rest, spliced(dims, axis, None)):
             raise Mismatch(f"the shapes {show(shapes[0])} and {show(dims)} must differ only in axis {axis}")
         rest = join(rest, spliced(dims, axis, None)) or rest
-    return spliced(
-        rest, axis, plus(*(dims[axis] for dims in shapes)) if len(shapes) == len(tensors) else None
-    )
+    length = plus(*(dims[axis] for dims in shapes)) if len(shapes) == len(tensors) else None
+    return spliced(rest, axis, length)
 
 
 def reshaped(source: Tensor, wanted: Sequence[int]) -> Ranked:

@@ -51,9 +51,8 @@ def alignment(node: Node) -> Alignment:
     common = 2 * max(a.scale, b.scale)
     step = common / (1 << left_shift)
     inputs = quantise_multiplier(a.scale / common), quantise_multiplier(b.scale / common)
-    return Alignment(
-        left_shift, inputs, quantise_multiplier((step * step if squared else step) / node.output.scale)
-    )
+    output = quantise_multiplier((step * step if squared else step) / node.output.scale)
+    return Alignment(left_shift, inputs, output)
 
 
 def mul_multiplier(node: Node) -> Multiplier:

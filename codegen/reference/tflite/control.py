@@ -55,9 +55,5 @@ def read_variable(interpreter: Interpreter, node: Node, handle: Array) -> Array:
     value: Array | None = interpreter.state.get(("resource", handle.item()))
     if value is not None:
         return value
-    output = node.output
-    return (
-        np.full(output.nbytes, output.zero_point & 0xFF, np.uint8)
-        .view(output.numpy_type)
-        .reshape(output.shape)
-    )
+    memory = np.full(node.output.nbytes, node.output.zero_point & 0xFF, np.uint8)
+    return memory.view(node.output.numpy_type).reshape(node.output.shape)

@@ -93,9 +93,8 @@ def fully_connected(node: Node, x: Array, weights: Array, bias: Array | None = N
 def batch_matmul(node: Node, a: Array, b: Array) -> Array:
     a, b = _real(node.input(0), a), _real(node.input(1), b)
     a, b = a.mT if node.attrs["adj_x"] else a, b.mT if node.attrs["adj_y"] else b
-    check_work(
-        node, (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), a.shape[-1]
-    )
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    check_work(node, (*batch, a.shape[-2], b.shape[-1]), a.shape[-1])
     if node.output.dtype == "int32":
         return wide(a @ b)
     return _output(node, node.input(0), a @ b, None, None)
