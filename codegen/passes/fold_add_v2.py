@@ -1,7 +1,7 @@
 """TensorFlow's AddV2 of two constants, which converters leave as a custom operator, becomes a constant.
 
     s = custom.AddV2(a, b)
-    y = RESHAPE(x, s)         ->    y = RESHAPE(x, const "a;b")
+    y = RESHAPE(x, s)         ->    y = RESHAPE(x, const "a+b")
 
 Operands of different types are left alone.
 """
@@ -23,7 +23,7 @@ def fold_add_v2(module: Module) -> bool:
                 kept.append(node)
                 continue
             (value,), total, folded = interpreter.evaluate(node, [None, None]), node.output, True
-            name = ";".join(x.name for x in node.operands)
+            name = "+".join(x.name for x in node.operands)
             total.dims, total.signature = value.shape, None
             if total in function.outputs:  # something must still write it to the arena
                 shape = Tensor.constant(f"{name}/shape", np.array(value.shape, np.int32))

@@ -43,7 +43,7 @@ def test_add_v2_of_constants_is_folded(dtype, a, b, expected):
     largest, smallest = module.main.nodes
     total = largest.input(1)
     assert smallest.input(0) is total
-    assert (total.name, total.dtype, total.value.tolist()) == ("a;b", dtype, expected)
+    assert (total.name, total.dtype, total.value.tolist()) == ("a+b", dtype, expected)
 
 
 def test_operands_of_different_types_are_left_alone():

@@ -106,3 +106,14 @@ def test_two_wrong_logits_are_found_with_nothing_in_common():
     assert not result.ok and [(layer.op, layer.certain) for layer in result.wrong_layers] == [
         ("FULLY_CONNECTED", True)
     ]
+
+
+@pytest.mark.parametrize("stored", ["weights", "sample"])
+def test_inputs_that_hold_values_in_the_file(stored):
+    module = tflite.read(networks.classifier())
+    if stored == "weights":
+        module.main.inputs.append(module.main.nodes[0].input(1))
+    else:
+        module.main.inputs[0].data = networks.images(1)[0]
+    result = macloom.verify(tflite.write(module))
+    assert result.ok and [tensor.name for tensor in result.program.inputs] == ["image"]

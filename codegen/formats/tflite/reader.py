@@ -57,6 +57,8 @@ class _Reader:
         for function, graph, tensors in zip(self.functions, self.subgraphs, self.tensors, strict=True):
             function.inputs = self.pick_all(tensors, graph.numbers(1))
             function.outputs = self.pick_all(tensors, graph.numbers(2))
+            if function is self.functions[0]:
+                function.inputs = _fed(function.inputs)
             function.nodes = [self.node(table, tensors) for table in graph.tables(3)]
         metadata = {
             table.string(0): table.pick(self.buffers, table.scalar(1, "I"), "buffer").tobytes()
@@ -187,17 +189,26 @@ class _Reader:
 
     def signature(self, table: Table) -> Signature:
         index = table.scalar(4, "I")
-        graph = table.pick(self.subgraphs, index, "subgraph")
+        function = table.pick(self.functions, index, "subgraph")
+        numbers = {tensor: number for number, tensor in enumerate(self.tensors[index])}
 
-        def positions(slot: int, ends: tuple[int, ...]) -> dict[str, int]:
-            position_of = {tensor: position for position, tensor in enumerate(ends)}
+        def positions(slot: int, ends: list[Tensor]) -> dict[str, int]:
+            position_of = {numbers[tensor]: position for position, tensor in enumerate(ends)}
             named = {entry.string(0): entry.scalar(1, "I") for entry in table.tables(slot)}
             return {name: position_of[tensor] for name, tensor in named.items() if tensor in position_of}
 
-        name = self.functions[index].name
         return Signature(
-            table.string(2), name, positions(0, graph.numbers(1)), positions(1, graph.numbers(2))
+            table.string(2), function.name, positions(0, function.inputs), positions(1, function.outputs)
         )
+
+
+def _fed(listed: list[Tensor]) -> list[Tensor]:
+    """Some converters list weights among the inputs. If all of them hold values, those are mere samples."""
+    if fed := [tensor for tensor in listed if not tensor.is_constant]:
+        return fed
+    for tensor in listed:
+        tensor.data = None
+    return listed
 
 
 def _dims(shape: tuple[int, ...]) -> Dims:
