@@ -45,7 +45,7 @@ def _pads_batches(node: Node) -> bool:
 
 
 def _has_rank_5(node: Node) -> bool:
-    return len(node.input(0).shape) > 4
+    return max(len(node.input(0).shape), len(node.output.shape)) > 4
 
 
 def _has_batches(node: Node) -> bool:
@@ -118,6 +118,7 @@ DEVIATIONS = (
         "axes of REDUCE_MAX and REDUCE_MIN", _is("REDUCE_MAX REDUCE_MIN", _is_not_over_pixels), beside=bool
     ),
     _vela("MEAN of rank 5", _is("MEAN", _has_rank_5)),
+    _vela("MEAN of rank 1", _is("MEAN", lambda node: len(node.input(0).shape) == 1), beside=_is("MEAN")),
     _vela("axes of MIRROR_PAD", _is("MIRROR_PAD", _pads_beyond_pixels)),
     _vela("convolution in groups", _is(_CONVOLUTIONS, _is_in_groups)),
     _vela("dilated kernel over the limit", _is(_CONVOLUTIONS, _has_huge_dilated_kernel)),
@@ -127,6 +128,7 @@ DEVIATIONS = (
     _vela("reshape after a resize by one", _is(_RESHAPES), beside=_is(_RESIZES, _keeps_size)),
     _vela("reshape beside a host operator", _is(_RESHAPES), symptom="cannot be run on"),
     _vela("second reader of a dilation by batches", _is("SPACE_TO_BATCH_ND"), symptom="nothing writes"),
+    _vela("int64 ARG_MAX", _is("ARG_MAX", dtypes="int64"), symptom="collide"),
     _vela("order of operators on variables", _is(_STATE), symptom="reordered"),
 )
 

@@ -6,10 +6,12 @@ known by their symptom instead.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from codegen.formats import tflite
 from codegen.graph import Function, Module, Node
+from codegen.program import Program
 from macloom.fuzzing import deviations, outside
 from macloom.fuzzing.case import Case
 from macloom.fuzzing.deviations import Deviation
@@ -62,6 +64,13 @@ def _surroundings(node: Node, main: Function, known: Deviation) -> Iterator[list
                 yield [node, other, *main.consumers()[other.output]]
 
 
+def _has_colliding_outputs(program: Program) -> bool:
+    """One that starts where another does may be its alias."""
+    outputs = (tensor for tensor in program.module.main.outputs if tensor in program.offsets)
+    spans = sorted((program.offsets[tensor], tensor.nbytes) for tensor in outputs)
+    return any(start < later < start + length for (start, length), (later, _) in pairwise(spans))
+
+
 def _state_operators(module: Module) -> list[str]:
     return [
         node.op for node in module.main.nodes if node.op in ("CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -93,6 +102,8 @@ def _fault(trace: Trace, case: Case, outcome: Outcome) -> _Fault | None:
         return None
     if _state_operators(trace.module) != _state_operators(outcome.program.module):
         return _Fault(Failure("order", f"Vela reordered the operators on variables, and differs in {gap}"))
+    if _has_colliding_outputs(outcome.program):
+        return _Fault(Failure("plan", f"Vela's outputs collide in the arena, and it differs in {gap}"))
     failure = Failure("difference", f"Vela's network differs from the reference in {gap}")
     pairs = [pair for run in zip(trace.results, actual, strict=True) for pair in zip(*run, strict=True)]
     if any(wanted.size != given.size for wanted, given in pairs):
