@@ -102,6 +102,8 @@ class GraphBuilder:
         tensors become constants. A subgraph, such as the body of a WHILE, is another GraphBuilder. `shape`
         is needed only for READ_VARIABLE and for an operator that the reference cannot run.
         """
+        if isinstance(inputs, Tensor):
+            raise Error(f"{op} takes its operands in a list, even if there is only one")
         operands = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs]
         node = Node(op, operands, [], _attributes(op, options))
         if op == "PACK":
@@ -198,6 +200,8 @@ class GraphBuilder:
         return self._single("PAD", [x, amounts], **options)
 
     def output(self, *tensors: Tensor) -> None:
+        if not all(isinstance(tensor, Tensor) for tensor in tensors):
+            raise Error("output() takes tensors, each as an argument: output(a, b) or output(*pieces)")
         self._main.outputs += tensors
 
     def to_bytes(self) -> bytes:
@@ -284,7 +288,7 @@ def _pair(pattern: str, value: Pair) -> dict[str, int]:
 
 
 def _shape(shape: Sequence[int]) -> tuple[int, ...]:
-    if not all(isinstance(extent, int | np.integer) and extent > 0 for extent in shape):
+    if not np.iterable(shape) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
         raise Error(f"a shape is made of positive whole numbers, not {shape}")
     return tuple(map(int, shape))
 

@@ -128,6 +128,8 @@ def constant_of(values: ArrayLike, dtype: str | None) -> Tensor:
         explicit = isinstance(values, np.ndarray | np.generic) and array.dtype != np.float64
         dtype = array.dtype.name if explicit or not narrowed else narrowed
     tensor = Tensor("constant", dtype, array.shape)
+    if array.dtype.kind == "f" and not is_float(tensor) and not np.isfinite(array).all():
+        raise Error(f"NaN and infinity cannot be stored as {dtype}")
     tensor.data = array.astype(tensor.numpy_type)
     if array.dtype.kind in "iu" and not is_float(tensor) and (tensor.data != array).any():
         raise Error(f"the values {array.min()} to {array.max()} do not fit {dtype}")

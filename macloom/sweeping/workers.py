@@ -45,8 +45,15 @@ def on_dask(address: str, say: Callable[[str], None]) -> Iterator[Workers]:
         raise Error(
             "--scheduler needs Dask: install macloom with its `dask` extra, or `pip install distributed`"
         ) from None
-    if not address.strip():  # Dask would start a cluster of its own
-        raise Error("--scheduler takes the address of a running Dask scheduler, such as tcp://HOST:8786")
+    # Without an address Dask starts a cluster of its own, and after a malformed one it hangs at exit.
+    try:
+        _, port = distributed.comm.get_address_host_port(address)
+    except ValueError:
+        port = 0
+    if not 0 < port < 1 << 16:
+        raise Error(
+            f"--scheduler takes a running Dask scheduler's address, such as tcp://HOST:8786, not {address!r}"
+        )
     logging.getLogger("distributed").setLevel(logging.ERROR)
     try:
         client = distributed.Client(address, set_as_default=False)

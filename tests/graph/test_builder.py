@@ -74,6 +74,10 @@ def test_given_quantisation_and_codes_are_kept():
         (lambda g, x: g.reshape(x, (7,)), "RESHAPE"),
         (lambda g, x: g.add(x, g.input((5,))), "ADD"),
         (lambda g, x: g.operator("WHILE", [x]), "needs a GraphBuilder"),
+        (lambda g, x: g.operator("ABS", x), "in a list"),
+        (lambda g, x: g.output([x, x]), "each as an argument"),
+        (lambda g, x: g.input(10), "a shape is made of"),
+        (lambda g, x: g.conv_2d(x, np.full((1, 1, 1, 3), np.nan)), "NaN"),
         (lambda g, x: g.to_bytes(), "no output"),
         (
             lambda g, x: (g.output(g.add(x, GraphBuilder().input((1,)))), g.to_bytes()),

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from macloom.sweeping.saved import Results
 from tests.oracles import corpus_model, need
 from tests.reports.cluster import cluster, process, wait_until
@@ -71,11 +73,18 @@ def test_a_local_worker_that_dies_ends_the_sweep_with_its_rows_saved(cli, monkey
 
 
 def test_a_scheduler_that_is_not_there_is_a_clear_error(cli):
+    need("distributed")  # or undoing the setting below would remove its defaults too
     with socket.socket() as deaf, need("dask").config.set({"distributed.comm.timeouts.connect": "100ms"}):
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         ran = cli(f"sweep small_npu.tflite --scheduler {address}", status=2)
     assert f"cannot reach a Dask scheduler at {address}" in ran.err and not Path("sweep.csv").exists()
+
+
+@pytest.mark.parametrize("address", ["", "no port", "tcp://127.0.0.1:port", "127.0.0.1:99999", "odd://a:1"])
+def test_a_malformed_address_never_reaches_dask(cli, monkeypatch, address):
+    monkeypatch.delattr(need("distributed"), "Client")
+    assert "such as tcp://HOST:8786" in cli("sweep small_npu.tflite --scheduler", address, status=2).err
 
 
 def test_dask_is_needed_only_for_a_scheduler(cli, monkeypatch):
