@@ -24,16 +24,21 @@ SECONDS, ROUNDS, TARGET = 0.3, 9, 1.7
 def throughputs(name):
     """Samples a second with one job and with two: the best of interleaved rounds."""
     simulator = macloom.Simulator(vela(corpus_model(name)))
-    generator, shape = np.random.default_rng(0), simulator.inputs[0].shape
+    (given,) = simulator.inputs
+
+    def made_up(count):
+        return (
+            np.random.default_rng(0).integers(-128, 128, (count, *given.shape), np.int8).astype(given.dtype)
+        )
 
     def rate(samples, jobs):
         start = time.perf_counter()
         simulator.run_batch(samples, jobs=jobs)
         return len(samples) / (time.perf_counter() - start)
 
-    few = generator.integers(-128, 128, (16, *shape), np.int8)
+    few = made_up(16)
     count = max(16, int(SECONDS * max(rate(few, 1) for _ in range(3))))
-    samples = generator.integers(-128, 128, (count, *shape), np.int8)
+    samples = made_up(count)
     return np.max([(rate(samples, 1), rate(samples, 2)) for _ in range(ROUNDS)], axis=0)
 
 
