@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 
 from codegen.program import Location
-from simulator.config import config_for_header, load_config
-from simulator.errors import Error
+from simulator.config import load_config
 from simulator.isa import payload
 from simulator.isa.decoder import decode
 from simulator.isa.ops import BRICK_DEPTH, Dma, FeatureMap, Kernel, Layout, NpuOp
 
 
 def operations(content: bytes) -> list[NpuOp]:
-    """Addresses decode alike on all NPUs of a product, so an unknown size of NPU is no obstacle."""
+    """Commands decode alike on all NPUs of a product. A header has no core count, so take the largest."""
     parsed = payload.parse(content)
-    try:
-        npu = config_for_header(parsed.header).npu
-    except Error:
-        npu = load_config("u65-512").npu
+    is_u65 = parsed.header is not None and "u65" in parsed.header.name
+    npu = load_config("u65-512" if is_u65 else "u55-256").npu
     assert npu is not None
     return decode(parsed.words, npu)
 

@@ -15,6 +15,7 @@ from macloom.strategies.values import MOST_ELEMENTS, QUANTISED
 T = TypeVar("T")
 REAL = (*QUANTISED, "float32")
 ANY = (*REAL, "int32")
+_DRAWN_BOUND = 1 << 15  # of the int32 values that are drawn or cast
 
 
 class Sketch:
@@ -23,6 +24,7 @@ class Sketch:
         self.graph = GraphBuilder()
         self.tensors: list[Tensor] = []  # those that a further operator may read
         self._arrays = 0
+        self._bounds: dict[Tensor, int] = {}
 
     def choice(self, *options: T) -> T:
         """A failure shrinks to the first."""
@@ -76,7 +78,15 @@ class Sketch:
 
     def apply(self, op: str, operands: Sequence[Any], **options: Any) -> Tensor:
         """With the builder's own choice of quantisation. Gives the first output."""
-        return self.keep(self.graph.operator(op, operands, **options))
+        y = self.keep(self.graph.operator(op, operands, **options))
+        if y.dtype == "int32":
+            self._bounds[y] = self.bound(op, operands)
+        return y
+
+    def bound(self, op: str, operands: Sequence[Any]) -> int:
+        """On the magnitude of an int32 result."""
+        bounds = [self._bounds.get(x, _DRAWN_BOUND) for x in operands if isinstance(x, Tensor)]
+        return math.prod(bounds) if op == "MUL" else sum(bounds) if op in ("ADD", "SUB") else max(bounds)
 
     def keep(self, made: Tensor | list[Tensor]) -> Tensor:
         outputs = made if isinstance(made, list) else [made]

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import macloom
+from macloom import strategies
+from macloom.loading import load
 
 RANDOM = np.random.default_rng(0)
 
@@ -31,3 +34,22 @@ def test_svdf_state_wraps_as_in_tflite_micro(zero_point):
     bias = graph.constant([0, 0, 0], scale=0.05 * 0.01)
     graph.output(graph.operator("SVDF", [x, features, taps, bias, state], rank=1, scale=0.2, zero_point=0))
     assert macloom.verify(graph, runs=4).ok
+
+
+def test_two_cores_whose_header_is_that_of_a_preset_with_one(tmp_path):
+    graph = macloom.GraphBuilder()
+    graph.output(graph.conv_2d(graph.input((1, 4, 4, 8)), RANDOM.normal(size=(8, 1, 1, 8))))
+    config = macloom.load_config("u65-512", {"npu.micro_block": "1x2x8", "npu.shram": "24 KiB"})
+    for name in ("model.npz", "model.tflite"):
+        macloom.compile(graph, config).save(tmp_path / name)
+        assert macloom.verify(graph, tmp_path / name, runs=1, check=True).ok
+
+
+@settings(max_examples=40)
+@given(strategies.graphs(["MUL", "ADD", "SUB"], ["int32"]))
+def test_drawn_int32_arithmetic_cannot_overflow(graph):
+    main, bounds = load(graph).module.main, {}
+    for node in main.nodes:
+        a, b = (bounds.get(x, 1 << 15) for x in node.operands)
+        bounds[node.output] = {"MUL": a * b, "MAXIMUM": max(a, b)}.get(node.op, a + b)
+    assert max(bounds.values()) < 1 << 31

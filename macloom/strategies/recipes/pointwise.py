@@ -22,6 +22,8 @@ def broadcast_shape(s: Sketch, x: Tensor) -> tuple[int, ...]:
 
 
 def combine(s: Sketch, op: str, a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype == "int32" and s.bound(op, [a, b]) >= 1 << 31:  # neither C nor the NPU defines the overflow
+        op = "MAXIMUM"
     if op in _ALIKE:
         return s.apply(op, [a, b])
     y = s.apply(op, [a, b], **{} if op == "SQUARED_DIFFERENCE" else {"activation": s.activation()})
