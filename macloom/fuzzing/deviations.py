@@ -78,10 +78,18 @@ def _is_in_groups(node: Node) -> bool:
     return node.input(1).shape[3] != node.input(0).shape[3]
 
 
-def _has_huge_dilated_kernel(node: Node) -> bool:
+def _dilated_kernel(node: Node) -> list[int]:
     dilations = node.attrs["dilation_h_factor"], node.attrs["dilation_w_factor"]
-    height, width = ((n - 1) * step + 1 for n, step in zip(node.input(1).shape[1:3], dilations, strict=True))
-    return bool(height > 64 or height * width > 4096)
+    return [(n - 1) * step + 1 for n, step in zip(node.input(1).shape[1:3], dilations, strict=True)]
+
+
+def _has_huge_dilated_kernel(node: Node) -> bool:
+    height, width = _dilated_kernel(node)
+    return height > 64 or height * width > 4096
+
+
+def _has_huge_padding(node: Node) -> bool:
+    return node.attrs["padding"] == "SAME" and max(_dilated_kernel(node)) > 256
 
 
 _tflm = partial(Deviation, "tflm")
@@ -122,12 +130,15 @@ DEVIATIONS = (
     _vela("axes of MIRROR_PAD", _is("MIRROR_PAD", _pads_beyond_pixels)),
     _vela("convolution in groups", _is(_CONVOLUTIONS, _is_in_groups)),
     _vela("dilated kernel over the limit", _is(_CONVOLUTIONS, _has_huge_dilated_kernel)),
+    _vela("padding over the limit", _is(_CONVOLUTIONS, _has_huge_padding)),
     _vela("slice before a window", _is(_SLICES), beside=_is(_WINDOWS)),
     _vela("broadcast first operand of rank 5", _is("ADD SUB MUL", _has_rank_5, lambda n: not _keeps_size(n))),
     _vela("QUANTIZE after PRELU", _is("QUANTIZE"), beside=_is("PRELU")),
     _vela("reshape after a resize by one", _is(_RESHAPES), beside=_is(_RESIZES, _keeps_size)),
     _vela("reshape beside a host operator", _is(_RESHAPES), symptom="cannot be run on"),
     _vela("second reader of a dilation by batches", _is("SPACE_TO_BATCH_ND"), symptom="nothing writes"),
+    _vela("second reader of a PAD", _is("PAD"), symptom="nothing writes"),
+    _vela("bilinear resize into a concatenation", _is("RESIZE_BILINEAR"), beside=_is("CONCATENATION")),
     _vela("int64 ARG_MAX", _is("ARG_MAX", dtypes="int64"), symptom="collide"),
     _vela("order of operators on variables", _is(_STATE), symptom="reordered"),
 )

@@ -60,7 +60,7 @@ def _surroundings(node: Node, main: Function, known: Deviation) -> Iterator[list
     for other in main.nodes:
         if other is not node and known.beside(other) and tensors & {*other.operands, *other.outputs}:
             yield [node, other]
-            if other.op == "PAD":  # which Vela fuses with its reader
+            if other.op in ("PAD", "RESHAPE"):  # which Vela fuses with their readers
                 yield [node, other, *main.consumers()[other.output]]
 
 
