@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -21,7 +20,7 @@ import macloom
 from benches import corpus
 from benches.corpus import fit_for_vela
 from benches.fit import moved
-from macloom.cycles import section_timings
+from macloom.cycles import Totals, section_timings
 from macloom.program import open_program
 from tests.oracles import corpus_model, vela, vela_options
 
@@ -46,10 +45,8 @@ def fastest(name, preset):
 
 
 def counters(program, factor=1):
-    total = Counter()
-    for timing in section_timings(program._program, moved(program.config, factor)):
-        total.update(timing.counters)
-    return total
+    config = moved(program.config, factor)
+    return Totals.of(section_timings(program._program, config), config).counters
 
 
 def cycles(program, factor=1):

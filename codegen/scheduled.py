@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,12 +63,6 @@ class Step:
     @property
     def accesses(self) -> tuple[Access, ...]:
         return (*self.inputs, self.output)
-
-    @cached_property
-    def transposed_weights(self) -> Array:
-        """Always the same array, since the weight encoder remembers its work by identity."""
-        assert self.weights is not None
-        return self.weights.transpose(0, 2, 1, 3)
 
     @property
     def is_elementwise(self) -> bool:

@@ -28,7 +28,7 @@ class Slices:
             assert step.weights is not None and step.bias is not None
             weights, dilation = step.weights, step.arithmetic.window.dilation
             if blocking.form.transposed:
-                weights, dilation = step.transposed_weights, (dilation[1], dilation[0])
+                weights, dilation = weights.transpose(0, 2, 1, 3), (dilation[1], dilation[0])
             bits = 8 * step.inputs[0].dtype.itemsize
             coded = self.encoder.encode(
                 weights, channels, depthwise=step.op == "npu.depthwise", block_depth=blocking.block.depth,

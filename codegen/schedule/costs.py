@@ -18,8 +18,8 @@ from simulator import timing
 from simulator.config.description import Config, Npu, Shape
 from simulator.isa import shram
 from simulator.isa.ops import BRICK_DEPTH, CONSTANTS_REGION, Dma, FeatureMap, Kernel, Mode, Span
+from simulator.isa.weights import SCALE_RECORD
 
-_SCALE_BYTES = 10  # for each channel
 _SAMPLED_WEIGHTS = 1 << 15
 _DEPTHS_KEPT = 3
 _MOST_JOINED = 1024  # channels
@@ -145,7 +145,7 @@ class Costs:
         channels = [len(range(core, depth, self.npu.cores)) for core in range(self.npu.cores)]
         scales, weights = (
             tuple(int(shram.round_up(math.ceil(count * size), 16)) for count in channels)
-            for size in (_SCALE_BYTES, self._channel_bytes[step])
+            for size in (SCALE_RECORD.itemsize, self._channel_bytes[step])
         )
         return Stream(region, 0, scales, weights)
 

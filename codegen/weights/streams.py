@@ -19,8 +19,6 @@ class WeightEncoder:
 
     def __init__(self, npu: Npu) -> None:
         self._npu = npu
-        # The array is kept with its streams so that its id cannot be reused.
-        self._by_request: dict[tuple[object, ...], tuple[NDArray[Any], tuple[bytes, ...]]] = {}
         self._by_content: dict[bytes, bytes] = {}
 
     def encode(
@@ -34,23 +32,20 @@ class WeightEncoder:
         dilation: tuple[int, int],
         ifm_bits: int,
     ) -> tuple[bytes, ...]:
-        """The streams for some output channels of weights[O,H,W,I], which must not change afterwards."""
+        """The streams for some output channels of weights[O,H,W,I]."""
         traversal = (depthwise, part_kernel and not depthwise, (dilation[0], dilation[1]), ifm_bits)
-        request = (id(weights), channels, block_depth, traversal)
-        if request not in self._by_request:
-            chosen, cores = weights[channels.start : channels.stop], self._npu.cores
-            if chosen.size and not -MAX_WEIGHT <= int(chosen.min()) <= int(chosen.max()) <= MAX_WEIGHT:
-                raise Error(
-                    f"weights span {chosen.min()}..{chosen.max()}, and the NPU's stay within ±{MAX_WEIGHT}"
-                )
-            streams = []
-            for core in range(cores):
-                own = chosen[core::cores]
-                depth = core_share(block_depth, core, cores)
-                order = WeightOrder(own.shape, depth, self._npu.micro_block.depth, *traversal)
-                streams.append(self._compress(order.flatten(own)))
-            self._by_request[request] = weights, tuple(streams)
-        return self._by_request[request][1]
+        chosen, cores = weights[channels.start : channels.stop], self._npu.cores
+        if chosen.size and not -MAX_WEIGHT <= int(chosen.min()) <= int(chosen.max()) <= MAX_WEIGHT:
+            raise Error(
+                f"weights span {chosen.min()}..{chosen.max()}, and the NPU's stay within ±{MAX_WEIGHT}"
+            )
+        streams = []
+        for core in range(cores):
+            own = chosen[core::cores]
+            depth = core_share(block_depth, core, cores)
+            order = WeightOrder(own.shape, depth, self._npu.micro_block.depth, *traversal)
+            streams.append(self._compress(order.flatten(own)))
+        return tuple(streams)
 
     def _compress(self, ordered: Weights) -> bytes:
         from codegen.weights.mlw_encoder import compress  # imports numba
