@@ -1,4 +1,4 @@
-"""The command line. Each command is a module of this package with a function `command`.
+"""The command line. Each command is a module of this package with a Click `command`.
 
 Commands import what they need when they run, so that `--help` waits for nothing.
 """
@@ -9,9 +9,9 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 import macloom
 from macloom.cli import output
@@ -62,13 +62,16 @@ def execute(arguments: Sequence[str], was_interrupted: Callable[[], bool] = lamb
     """Run one command line, and give its exit status."""
     arguments = spell_out(arguments)
     try:
-        return application_for(arguments)(arguments, prog_name="macloom", standalone_mode=False) or 0
+        application = application_for(arguments)
+        with application.make_context("macloom", list(arguments)) as context:
+            application.invoke(context)
+        return 0
+    except click.exceptions.Exit as request:  # after --help or --version
+        return request.exit_code
     except SystemExit as request:
-        if isinstance(
-            request.__context__, BrokenPipeError
-        ):  # the parser exits with 1, which means a failed check
-            return 0 if {"-h", "--help"} & {*arguments} else _PIPE_CLOSED
         return request.code if isinstance(request.code, int) else 0
+    except BrokenPipeError:
+        return 0 if {"-h", "--help", "--version"} & {*arguments} else _PIPE_CLOSED
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:
@@ -79,43 +82,35 @@ def execute(arguments: Sequence[str], was_interrupted: Callable[[], bool] = lamb
         return _report(error, "--json" in arguments)
 
 
-def application_for(arguments: Sequence[str]) -> typer.Typer:
+def application_for(arguments: Sequence[str]) -> click.Group:
     """The parser, with only the command that the arguments name or, if they name none, with all."""
-    application = typer.Typer(
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    application.callback(help=macloom.__doc__)(_top_options)
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    application = _Application(help=macloom.__doc__, context_settings=settings)
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
-        summary, context = module.command.__doc__.partition("\n")[0], getattr(module, "CONTEXT", None)
-        application.command(name, short_help=summary, context_settings=context)(module.command)
-    return application
+        command = importlib.import_module(f"{__name__}.{name}").command
+        command.short_help = command.help  # which Click would cut short
+        application.add_command(command, name)
+    version = click.version_option(
+        macloom.__version__, message="macloom %(version)s", help="Print the version."
+    )
+    return version(application)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        output.say(f"macloom {macloom.__version__}")
-        raise typer.Exit
-
-
-def _top_options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Options that come before the command."""
+class _Application(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """The commands in the order of `COMMANDS`, where Click would sort them."""
+        return list(self.commands)
 
 
 def _report(error: Exception, as_json: bool) -> int:
     """Print an exception as one line, and give the exit status for it."""
     if isinstance(error, Error):
         message = str(error)
-    elif hasattr(error, "format_message"):  # the parser's own, whose class is not public in every Typer
-        command = getattr(getattr(error, "ctx", None), "command_path", "macloom")
-        message = f"{error.format_message().rstrip('.')}. `{command} --help` tells what it takes"
+    elif isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "macloom"
+        complaint = error.format_message()
+        stop = "" if complaint.endswith((".", "?", "?)")) else "."
+        message = f"{complaint}{stop} `{command} --help` tells what it takes"
     elif isinstance(error, MemoryError):
         message = "out of memory; try a smaller network or fewer --jobs"
     elif isinstance(error, OSError):

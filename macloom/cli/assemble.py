@@ -1,39 +1,37 @@
 """`macloom assemble`: make a driver payload from a listing of commands."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from macloom.cli import costs, destinations, options, output
 from macloom.cli.destinations import Output
 from macloom_simulator.support import suffixes
 
 
+@click.command()
+@click.argument("text", type=options.PATH, help="Commands, as `inspect --commands` lists them.")
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    metavar="FILE.bin",
+    type=options.PATH,
+    help="The payload. By default beside the text.",
+)
+@click.option(
+    "--into", metavar="FILE.tflite", type=options.PATH, help="Write a copy of this file, with these commands."
+)
+@click.option("--section", metavar="N", type=int, help="Which stream, if there are several.")
+@options.description()
+@options.as_json
 def command(
-    text: Annotated[
-        Path,
-        typer.Argument(metavar="TEXT", help="Commands, as `inspect --commands` lists them.", readable=False),
-    ],
-    target: Annotated[
-        Path | None,
-        options.named("-o", "--output", metavar="FILE.bin", help="The payload. By default beside the text."),
-    ] = None,
-    into: Annotated[
-        Path | None,
-        options.named(
-            "--into", metavar="FILE.tflite", help="Write a copy of this file, with these commands."
-        ),
-    ] = None,
-    section: Annotated[
-        int | None, options.named("--section", metavar="N", help="Which stream, if there are several.")
-    ] = None,
-    config: options.ConfigName = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    text: Path,
+    target: Path | None,
+    into: Path | None,
+    section: int | None,
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Turn commands that are written as text into a driver payload."""
     from macloom.models import assembling, loading
@@ -43,8 +41,8 @@ def command(
     listing, host = read_bytes(text), loading.load(into) if into else None
     offered = suffixes.TFLITE if into else (".bin",)
     target = target or text.with_suffix(offered[0])
-    destinations.check([Output(target, offered, is_model=True)], [text, config, into])
-    chosen = options.ConfigOptions(config, overrides, system_config, memory_mode, npu).resolve(host)
+    destinations.check([Output(target, offered, is_model=True)], [text, description.config, into])
+    chosen = description.resolve(host)
     chosen = assembling.config_for(host, chosen) if host else chosen
     with loading.about(text):
         made = assembling.assemble_file(listing, chosen, section, host)

@@ -1,17 +1,15 @@
 """`macloom cache`: show, fill or clear the folder of compiled routines."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from macloom.cli import options, output
 
 
-def command(
-    fill: Annotated[bool, typer.Option("--fill", help="Compile the routines that most runs need.")] = False,
-    clear: Annotated[bool, typer.Option("--clear", help="Remove every routine first.")] = False,
-    as_json: options.Json = False,
-) -> None:
+@click.command()
+@click.option("--fill", is_flag=True, help="Compile the routines that most runs need.")
+@click.option("--clear", is_flag=True, help="Remove every routine first.")
+@options.as_json
+def command(fill: bool, clear: bool, as_json: bool) -> None:
     """Show where compiled routines are kept, or fill that folder for a container image or CI."""
     from macloom_simulator.jit import cache
     from macloom_simulator.support.files import remove

@@ -1,63 +1,67 @@
 """`macloom compile`: turn a source network into a file of NPU commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from macloom.cli import costs, destinations, options, output
 from macloom.cli.destinations import Output
 from macloom_simulator.support import suffixes
 
+if TYPE_CHECKING:
+    from macloom.models.compiling import Goal
 
+
+@click.command()
+@click.argument("model", type=options.PATH, help="A .tflite, .circle, .tosa or .mlir network.")
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    metavar="FILE",
+    type=options.PATH,
+    help="By default MODEL_npu.tflite. A .cc or .c is a C array, and a .npz is Vela's raw format.",
+)
+@click.option("--symbol", metavar="NAME", help="The C array's name. By default FILE_tflite.")
+@click.option("--section", metavar="NAME", help="The linker section for the C array.")
+@options.optimise
+@options.sram
+@click.option("--conservative", is_flag=True, help="Use only kinds of operation that Vela's files have too.")
+@click.option(
+    "--pareto",
+    "show_pareto",
+    is_flag=True,
+    help="Also print and plot the whole trade between SRAM and cycles.",
+)
+@click.option("--html", metavar="FILE", type=options.PATH, help="Write that trade as an offline page.")
+@options.input_shape
+@options.check
+@click.option(
+    "--dump-passes",
+    metavar="DIR",
+    type=options.PATH,
+    help="Write the graph after each pass, and the schedule.",
+)
+@options.description()
+@options.as_json
 def command(
-    model: Annotated[
-        Path,
-        typer.Argument(metavar="MODEL", help="A .tflite, .circle, .tosa or .mlir network.", readable=False),
-    ],
-    config: options.ConfigName = None,
-    target: Annotated[
-        Path | None,
-        options.named(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="By default MODEL_npu.tflite. A .cc or .c is a C array, and a .npz is Vela's raw format.",
-        ),
-    ] = None,
-    symbol: Annotated[
-        str | None,
-        options.named("--symbol", metavar="NAME", help="The C array's name. By default FILE_tflite."),
-    ] = None,
-    section: Annotated[
-        str | None, options.named("--section", metavar="NAME", help="The linker section for the C array.")
-    ] = None,
-    optimise: options.Optimise = options.GoalChoice.BALANCED,
-    sram: options.Sram = None,
-    conservative: Annotated[
-        bool, typer.Option("--conservative", help="Use only kinds of operation that Vela's files have too.")
-    ] = False,
-    show_pareto: Annotated[
-        bool, typer.Option("--pareto", help="Also print and plot the whole trade between SRAM and cycles.")
-    ] = False,
-    html: Annotated[
-        Path | None, options.named("--html", metavar="FILE", help="Write that trade as an offline page.")
-    ] = None,
-    input_shape: options.InputShape = None,
-    check: options.Check = False,
-    dump_passes: Annotated[
-        Path | None,
-        options.named(
-            "--dump-passes", metavar="DIR", help="Write the graph after each pass, and the schedule."
-        ),
-    ] = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    model: Path,
+    target: Path | None,
+    symbol: str | None,
+    section: str | None,
+    optimise: "Goal",
+    sram: str | None,
+    conservative: bool,
+    show_pareto: bool,
+    html: Path | None,
+    input_shape: Sequence[str],
+    check: bool,
+    dump_passes: Path | None,
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Compile a quantised network to NPU commands, in a file that TFLite Micro loads."""
     from macloom.cli import pareto
@@ -73,15 +77,15 @@ def command(
     target = target or Path(f"{model.stem}_npu.tflite")
     header = c_model.header_beside(target) if c_model.is_source(target) else None
     compiled = [Output(target, SUFFIXES, is_model=True), Output(header, None, is_model=True)]
-    destinations.check([*compiled, Output(html, suffixes.HTML)], [model, config])
+    destinations.check([*compiled, Output(html, suffixes.HTML)], [model, description.config])
     c_model.check(target, symbol, section)
-    resolved = options.ConfigOptions(config, overrides, system_config, memory_mode, npu).resolve()
+    resolved = description.resolve()
     source = loading.load_source(model, options.input_shapes(input_shape))
     conventions = Conventions(conservative=conservative)
     with output.status("compiling") as progress:
         dumps = _dumpers(dump_passes) if dump_passes else {}
         executable = compile_source(
-            source, resolved, optimise.value, sram, progress=progress, conventions=conventions, **dumps
+            source, resolved, optimise, sram, progress=progress, conventions=conventions, **dumps
         )
         front = pareto_rows(source, resolved, conventions, progress) if show_pareto or html else []
     findings = hazards.findings(executable) if check else []

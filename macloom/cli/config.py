@@ -1,31 +1,25 @@
 """`macloom config`: list the presets, or print a description."""
 
-from typing import Annotated
+from dataclasses import astuple, replace
 
-import typer
+import click
 
 from macloom.cli import options, output
 
 
-def command(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[CONFIG]", help="A preset, a YAML file or a Vela .ini.")
-    ] = None,
-    config: options.ConfigName = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
-) -> None:
+@click.command()
+@click.argument("name", required=False, metavar="[CONFIG]", help="A preset, a YAML file or a Vela .ini.")
+@options.description()
+@options.as_json
+def command(name: str | None, description: options.ConfigOptions, as_json: bool) -> None:
     """List the presets, or print one description with every key resolved."""
     from macloom_simulator.config import presets, to_dict, to_yaml
     from macloom_simulator.config.rates import rate_notes
 
-    if name and config:
-        raise typer.BadParameter("give the description once, with or without -c")
-    if any((name, config, overrides, system_config, memory_mode, npu)):
-        resolved = options.ConfigOptions(name or config, overrides, system_config, memory_mode, npu).resolve()
+    if name and description.config:
+        raise click.UsageError("give the description once, with or without -c")
+    if name or any(astuple(description)):
+        resolved = replace(description, config=name or description.config).resolve()
         output.notes(rate_notes(resolved))
         if as_json:
             output.document(to_dict(resolved))

@@ -1,13 +1,13 @@
 """`macloom firmware`: run a whole program, in place of Arm's FVP."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 import macloom
 from macloom.cli import destinations, options, output
@@ -29,80 +29,55 @@ _TIMED = {
 }
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"macloom firmware {macloom.__version__}")
-        raise typer.Exit
-
-
+@click.command()
+@click.argument("program", required=False, metavar="[PROGRAM.elf]", help="Firmware for Corstone-300 or 310.")
+@click.option(
+    "-a", "--application", metavar="PROGRAM.elf", multiple=True, help="The same, as the FVP spells it."
+)
+@click.option("--data", metavar="FILE@ADDRESS", multiple=True, help="Load a file before the start.")
+@click.option(
+    "--dump", metavar="cpu0=FILE@Memory:ADDRESS,BYTES", multiple=True, help="Save memory at the end."
+)
+@click.option("-C", "--parameter", metavar="NAME=VALUE", multiple=True, help="Set an FVP parameter.")
+@click.option("--timelimit", metavar="SECONDS", type=float, help="Fail after this much real time.")
+@options.check
+@click.option(
+    "--trace", metavar="FILE.json", type=options.PATH, help="Write the streams' trace for Perfetto."
+)
+@click.option(
+    "--html", metavar="FILE.html", type=options.PATH, help="Write the streams' profile as a report."
+)
+@click.option("--semihosting", is_flag=True, help="Let the firmware use this machine's files and commands.")
+@click.option("--fvp", "system", metavar="NAME", help="The FVP to stand in for, by its program's name.")
+@click.option("--qemu", metavar="PATH", type=options.PATH, help="The qemu-system-arm to use.")
+@click.option(
+    "--write-launchers",
+    "launchers",
+    metavar="FOLDER",
+    type=options.PATH,
+    help="Write scripts with the FVP's names, and stop.",
+)
+@click.option("--stat", is_flag=True, help="Taken for the FVP's sake: a summary always follows.")
+@click.version_option(macloom.__version__, message="macloom firmware %(version)s", help="Print the version.")
+@options.description("The NPU and its memories. By default the network's NPU, and the firmware's memories.")
+@options.as_json
 def command(
-    program: Annotated[
-        str | None, typer.Argument(metavar="PROGRAM.elf", help="Firmware for Corstone-300 or 310.")
-    ] = None,
-    application: Annotated[
-        list[str] | None,
-        options.named("-a", "--application", metavar="PROGRAM.elf", help="The same, as the FVP spells it."),
-    ] = None,
-    config: Annotated[
-        str | None,
-        options.named(
-            "-c",
-            "--config",
-            metavar="CONFIG",
-            help="The NPU and its memories. By default the network's NPU, and the firmware's memories.",
-        ),
-    ] = None,
-    data: Annotated[
-        list[str] | None,
-        options.named("--data", metavar="FILE@ADDRESS", help="Load a file before the start."),
-    ] = None,
-    dump: Annotated[
-        list[str] | None,
-        options.named("--dump", metavar="cpu0=FILE@Memory:ADDRESS,BYTES", help="Save memory at the end."),
-    ] = None,
-    parameter: Annotated[
-        list[str] | None,
-        options.named("-C", "--parameter", metavar="NAME=VALUE", help="Set an FVP parameter."),
-    ] = None,
-    timelimit: Annotated[
-        float | None, options.named("--timelimit", metavar="SECONDS", help="Fail after this much real time.")
-    ] = None,
-    check: options.Check = False,
-    trace: Annotated[
-        Path | None,
-        options.named("--trace", metavar="FILE.json", help="Write the streams' trace for Perfetto."),
-    ] = None,
-    html: Annotated[
-        Path | None,
-        options.named("--html", metavar="FILE.html", help="Write the streams' profile as a report."),
-    ] = None,
-    semihosting: Annotated[
-        bool, typer.Option("--semihosting", help="Let the firmware use this machine's files and commands.")
-    ] = False,
-    system: Annotated[
-        str | None,
-        options.named("--fvp", metavar="NAME", help="The FVP to stand in for, by its program's name."),
-    ] = None,
-    qemu: Annotated[
-        Path | None, options.named("--qemu", metavar="PATH", help="The qemu-system-arm to use.")
-    ] = None,
-    launchers: Annotated[
-        Path | None,
-        options.named(
-            "--write-launchers", metavar="FOLDER", help="Write scripts with the FVP's names, and stop."
-        ),
-    ] = None,
-    stat: Annotated[
-        bool, typer.Option("--stat", help="Taken for the FVP's sake: a summary always follows.")
-    ] = False,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    program: str | None,
+    application: Sequence[str],
+    data: Sequence[str],
+    dump: Sequence[str],
+    parameter: Sequence[str],
+    timelimit: float | None,
+    check: bool,
+    trace: Path | None,
+    html: Path | None,
+    semihosting: bool,
+    system: str | None,
+    qemu: Path | None,
+    launchers: Path | None,
+    stat: bool,
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Run firmware on QEMU with macloom as its NPU, in place of Arm's FVP."""
     from macloom.firmware import fvp
@@ -111,31 +86,30 @@ def command(
     from macloom_simulator.config.naming import design_name
     from macloom_simulator.support.files import write_atomically
 
-    programs = [*([Path(program)] if program else []), *map(fvp.program, application or ())]
+    programs = [*([Path(program)] if program else []), *map(fvp.program, application)]
     if launchers and not programs:
         _write_launchers(launchers, qemu, as_json)
         return
     if launchers or len(programs) != 1:
         raise Error("give one program, as in `macloom firmware app.elf`, or else --write-launchers alone")
     parameters = fvp.Parameters.read(
-        dict(options.pair(text, "-C", "ethosu.num_macs=128") for text in parameter or ())
+        dict(options.pair(text, "-C", "ethosu.num_macs=128") for text in parameter)
     )
-    loads, dumps = [*map(fvp.data, data or ())], [*map(fvp.dump, dump or ())]
+    loads, dumps = [*map(fvp.data, data)], [*map(fvp.dump, dump)]
     reports = [Output(trace, suffixes.JSON), Output(html, suffixes.HTML)]
     raw = [
         Output(parameters.out_file, _UART_SUFFIXES),
         *(Output(each.file, _DUMP_SUFFIXES) for each in dumps),
     ]
-    destinations.check([*reports, *raw], [*programs, config, *(file for _, file in loads)])
+    destinations.check([*reports, *raw], [*programs, description.config, *(file for _, file in loads)])
     session = Session(programs[0], [piece_of(*load) for load in loads], parameters, system)
-    npu = npu or (session.preset().name if options.is_ini(config) else None)
-    name = config or session.preset().name
-    design = options.ConfigOptions(name, overrides, system_config, memory_mode, npu).resolve()
+    npu = description.npu or (session.preset().name if options.is_ini(description.config) else None)
+    design = replace(description, config=description.config or session.preset().name, npu=npu).resolve()
 
     sizes = {each.address: each.size for each in sorted(dumps, key=lambda each: each.size)}  # the largest
     with _echoing(parameters.out_file, as_json) as echo:
         request = Request(sizes, _keyboard(), echo, timelimit, check, semihosting, qemu)
-        result = session.run(design, describes_memories(config, overrides or ()), request)
+        result = session.run(design, describes_memories(description.config, description.overrides), request)
     for file, address, size in dumps if result.dumps else ():
         write_atomically(file, result.dumps[address][:size])
     if trace or html:
@@ -148,7 +122,7 @@ def command(
     for problem in result.problems:
         output.warn(f"failed: {problem}")
     if not result.ok:
-        raise typer.Exit(CheckFailed.exit_status)
+        sys.exit(CheckFailed.exit_status)
 
 
 def _keyboard() -> bytes | int:

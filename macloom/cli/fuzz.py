@@ -1,12 +1,13 @@
 """`macloom fuzz`: try a compiler on random networks."""
 
+import sys
 import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import typer
+import click
 
 from macloom.cli import options, output
 
@@ -16,62 +17,72 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LINES = 30
 
 
+@click.command()
+@click.option(
+    "--examples",
+    metavar="N",
+    type=options.AtLeast(1),
+    help="How many graphs. By default 100, or with --minutes any.",
+)
+@click.option("--minutes", metavar="M", type=float, help="Stop after this time.")
+@click.option(
+    "--seed", metavar="N", type=options.AtLeast(0), help="By default a fresh one, which is printed."
+)
+@click.option(
+    "--compiler",
+    type=click.Choice(["macloom", "vela"]),
+    default="macloom",
+    show_default=True,
+    help="The compiler to test.",
+)
+@click.option(
+    "--oracle",
+    type=click.Choice(["reference", "tflm"]),
+    default="reference",
+    show_default=True,
+    help="With tflm, the reference is checked as well.",
+)
+@click.option(
+    "--family", type=click.Choice(["u55", "u85"]), help="Only NPUs of this family. The U65 is of the u55's."
+)
+@click.option("--compile-with", metavar="COMMAND", help="Your compiler, with {model} {config} {output}.")
+@click.option("--run-with", metavar="COMMAND", help="Your runtime, with {model} {inputs} {outputs}.")
+@click.option("--timelimit", metavar="SECONDS", type=float, help="For each such command. By default 60.")
+@click.option("--operators", metavar="A,B", multiple=True, help="Draw only these TFLite operators.")
+@click.option("--dtypes", metavar="A,B", multiple=True, help="Draw only these types, such as int8.")
+@click.option(
+    "-c", "--config", "configs", metavar="CONFIG", multiple=True, help="Draw only this NPU; one for each."
+)
+@options.overrides
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="DIR",
+    type=options.PATH,
+    default="fuzz-failures",
+    show_default=True,
+    help="Where a failure gets its folder.",
+)
+@click.option("--replay", metavar="DIR", type=options.PATH, help="Try a saved failure again.")
+@options.as_json
 def command(
-    examples: Annotated[
-        int | None,
-        typer.Option(
-            "--examples", metavar="N", min=1, help="How many graphs. By default 100, or with --minutes any."
-        ),
-    ] = None,
-    minutes: Annotated[
-        float | None, typer.Option("--minutes", metavar="M", help="Stop after this time.", show_default=False)
-    ] = None,
-    seed: Annotated[
-        int | None,
-        typer.Option("--seed", metavar="N", min=0, help="By default a fresh one, which is printed."),
-    ] = None,
-    compiler: Annotated[Literal["macloom", "vela"], typer.Option(help="The compiler to test.")] = "macloom",
-    oracle: Annotated[
-        Literal["reference", "tflm"], typer.Option(help="With tflm, the reference is checked as well.")
-    ] = "reference",
-    family: Annotated[
-        Literal["u55", "u85"] | None, typer.Option(help="Only NPUs of this family. The U65 is of the u55's.")
-    ] = None,
-    compile_with: Annotated[
-        str | None,
-        options.named(
-            "--compile-with", metavar="COMMAND", help="Your compiler, with {model} {config} {output}."
-        ),
-    ] = None,
-    run_with: Annotated[
-        str | None,
-        options.named("--run-with", metavar="COMMAND", help="Your runtime, with {model} {inputs} {outputs}."),
-    ] = None,
-    timelimit: Annotated[
-        float | None,
-        options.named("--timelimit", metavar="SECONDS", help="For each such command. By default 60."),
-    ] = None,
-    operators: Annotated[
-        list[str] | None,
-        options.named("--operators", metavar="A,B", help="Draw only these TFLite operators."),
-    ] = None,
-    dtypes: Annotated[
-        list[str] | None,
-        options.named("--dtypes", metavar="A,B", help="Draw only these types, such as int8."),
-    ] = None,
-    configs: Annotated[
-        list[str] | None,
-        options.named("-c", "--config", metavar="CONFIG", help="Draw only this NPU; one for each."),
-    ] = None,
-    overrides: options.Overrides = None,
-    folder: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Where a failure gets its folder.")
-    ] = Path("fuzz-failures"),
-    replay: Annotated[
-        Path | None,
-        typer.Option("--replay", metavar="DIR", help="Try a saved failure again.", readable=False),
-    ] = None,
-    as_json: options.Json = False,
+    examples: int | None,
+    minutes: float | None,
+    seed: int | None,
+    compiler: Literal["macloom", "vela"],
+    oracle: Literal["reference", "tflm"],
+    family: Literal["u55", "u85"] | None,
+    compile_with: str | None,
+    run_with: str | None,
+    timelimit: float | None,
+    operators: Sequence[str],
+    dtypes: Sequence[str],
+    configs: Sequence[str],
+    overrides: Sequence[str],
+    folder: Path,
+    replay: Path | None,
+    as_json: bool,
 ) -> None:
     """Compile, check and run random networks on random NPUs, and shrink the first that goes wrong."""
     from macloom.fuzzing.session import Options, Session
@@ -87,9 +98,9 @@ def command(
             compile_with=compile_with,
             run_with=run_with,
             timelimit=timelimit,
-            operators=operators and ",".join(operators).upper().replace(",", " ").split(),
-            dtypes=dtypes and ",".join(dtypes).lower().replace(",", " ").split(),
-            configs=[options.ConfigOptions(name, overrides, None, None, None).resolve() for name in names],
+            operators=",".join(operators).upper().replace(",", " ").split() if operators else None,
+            dtypes=",".join(dtypes).lower().replace(",", " ").split() if dtypes else None,
+            configs=[options.ConfigOptions(name, overrides).resolve() for name in names],
             family=family,
             folder=folder,
             replay=replay,
@@ -102,7 +113,7 @@ def command(
         output.document(report)
     else:
         _show(report, in_full=not replay)
-    raise typer.Exit(0 if report["ok"] else 1)
+    sys.exit(0 if report["ok"] else 1)
 
 
 def _run(session: "Session") -> dict[str, Any]:

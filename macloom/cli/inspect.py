@@ -1,9 +1,10 @@
 """`macloom inspect`: show what a file holds."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from macloom.cli import costs, operations_text, options, output
 from macloom_simulator.support.errors import Error
@@ -12,32 +13,31 @@ if TYPE_CHECKING:
     from macloom.models.loading import Loaded
 
 
+@click.command()
+@click.argument("file", type=options.PATH, help="A source or compiled network.")
+@click.option("--commands", is_flag=True, help="Disassemble the command streams.")
+@click.option("--graph", is_flag=True, help="Print the graph, with inferred shapes.")
+@click.option("--operations", is_flag=True, help="List the kernels and DMAs, with their layers and cycles.")
+@click.option("--layer", metavar="LAYER", help="List only those of this number or name.")
+@options.input_shape
+@options.description()
+@options.as_json
 def command(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A source or compiled network.", readable=False)
-    ],
-    commands: Annotated[bool, typer.Option("--commands", help="Disassemble the command streams.")] = False,
-    graph: Annotated[bool, typer.Option("--graph", help="Print the graph, with inferred shapes.")] = False,
-    operations: Annotated[
-        bool, typer.Option("--operations", help="List the kernels and DMAs, with their layers and cycles.")
-    ] = False,
-    layer: Annotated[
-        str | None, options.named("--layer", metavar="LAYER", help="List only those of this number or name.")
-    ] = None,
-    input_shape: options.InputShape = None,
-    config: options.ConfigName = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    file: Path,
+    commands: bool,
+    graph: bool,
+    operations: bool,
+    layer: str | None,
+    input_shape: Sequence[str],
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Show what a file holds and what firmware needs to run it."""
     from macloom.models import inspection, loading
     from macloom_simulator.support.files import read_bytes
 
     operations = operations or layer is not None
-    description = options.ConfigOptions(config, overrides, system_config, memory_mode, npu)
+    description = description
     if any(vars(description).values()) and not operations:
         raise Error("a description only changes the cycles of --operations; add that option, or leave it out")
     content = read_bytes(file)

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from macloom_simulator.support.errors import Error
 
@@ -18,90 +18,91 @@ if TYPE_CHECKING:
     from macloom_simulator.config import Config
 
 
-class GoalChoice(StrEnum):
-    BALANCED = "balanced"
-    SPEED = "speed"
-    SIZE = "size"
+class AtLeast(click.IntRange):
+    """The type of an option that takes an integer with a lower limit."""
+
+    name = "integer"  # Click's own would say that a word "is not a valid integer range"
 
 
-def named(*names: str, metavar: str, help: str) -> object:
-    """An option that takes a value and shows no default. The command itself reports an unreadable file."""
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False, readable=False)
+PATH = click.Path(readable=False, path_type=Path)  # the command itself reports an unreadable file
+GOAL = click.Choice(["balanced", "speed", "size"], case_sensitive=False)
+
+model_path = click.argument("model", type=PATH, help="A source or compiled network.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+check = click.option("--check", is_flag=True, help="Look for races and illegal state in the commands.")
+optimise = click.option(
+    "--optimise",
+    "--optimize",
+    type=GOAL,
+    default="balanced",
+    show_default=True,
+    help="Fewest cycles in modest SRAM, fewest in any, or least SRAM.",
+)
+sram = click.option("--sram", metavar="BYTES", help="The most SRAM to use, such as 256K.")
+jobs = click.option(
+    "-j", "--jobs", metavar="N", type=AtLeast(1), help="How many cores to use. By default all."
+)
+seed = click.option(
+    "--seed",
+    metavar="N",
+    type=AtLeast(0),
+    default=0,
+    show_default=True,
+    help="Seed of the random inputs.",
+)
+overrides = click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change one key of the description."
+)
+signature = click.option("--signature", metavar="NAME", help="One of the signatures that `inspect` lists.")
+input_shape = click.option(
+    "--input-shape",
+    metavar="[NAME=]SHAPE",
+    multiple=True,
+    help="Fix a dynamic input, such as 1x96x96x3; one for each.",
+)
+inputs = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="FILE",
+    multiple=True,
+    help="A .npy, .npz, raw .bin, image or folder, for each input. Without it, inputs are random.",
+)
+image_range = click.option("--image-range", metavar="LOW,HIGH", help="The real values of pixels 0 and 255.")
+
+Command = Callable[..., None]
 
 
-ModelPath = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A source or compiled network.", readable=False)
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Check = Annotated[bool, typer.Option("--check", help="Look for races and illegal state in the commands.")]
-Optimise = Annotated[
-    GoalChoice,
-    typer.Option(
-        "--optimise",
-        "--optimize",
-        case_sensitive=False,
-        help="Fewest cycles in modest SRAM, fewest in any, or least SRAM.",
-    ),
-]
-Sram = Annotated[str | None, named("--sram", metavar="BYTES", help="The most SRAM to use, such as 256K.")]
-Jobs = Annotated[
-    int | None,
-    typer.Option("-j", "--jobs", metavar="N", min=1, help="How many cores to use. By default all."),
-]
-Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random inputs.")]
-ConfigName = Annotated[
-    str | None,
-    named(
-        "-c",
-        "--config",
-        metavar="CONFIG",
-        help="A preset, a YAML file or a Vela .ini. By default a compiled file's own, else u55-128.",
-    ),
-]
-Overrides = Annotated[
-    list[str] | None, named("--set", metavar="KEY=VALUE", help="Change one key of the description.")
-]
-SystemConfig = Annotated[
-    str | None, named("--system-config", metavar="NAME", help="The System_Config of a Vela .ini.")
-]
-MemoryMode = Annotated[
-    str | None, named("--memory-mode", metavar="NAME", help="The Memory_Mode of a Vela .ini.")
-]
-NpuPreset = Annotated[
-    str | None, named("--npu", metavar="PRESET", help="The NPU for a Vela .ini, which names none.")
-]
-Signature = Annotated[
-    str | None, named("--signature", metavar="NAME", help="One of the signatures that `inspect` lists.")
-]
-InputShape = Annotated[
-    list[str] | None,
-    named(
-        "--input-shape", metavar="[NAME=]SHAPE", help="Fix a dynamic input, such as 1x96x96x3; one for each."
-    ),
-]
-Inputs = Annotated[
-    list[str] | None,
-    named(
-        "-i",
-        "--input",
-        metavar="FILE",
-        help="A .npy, .npz, raw .bin, image or folder, for each input. Without it, inputs are random.",
-    ),
-]
-ImageRange = Annotated[
-    str | None, named("--image-range", metavar="LOW,HIGH", help="The real values of pixels 0 and 255.")
-]
+def description(
+    help: str = "A preset, a YAML file or a Vela .ini. By default a compiled file's own, else u55-128.",
+) -> Callable[[Command], Command]:
+    """A decorator for `-c` and the options that go with it. The command gets them as one `ConfigOptions`."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("-c", "--config", metavar="CONFIG", help=help)
+        @overrides
+        @click.option("--system-config", metavar="NAME", help="The System_Config of a Vela .ini.")
+        @click.option("--memory-mode", metavar="NAME", help="The Memory_Mode of a Vela .ini.")
+        @click.option("--npu", metavar="PRESET", help="The NPU for a Vela .ini, which names none.")
+        @wraps(command)
+        def gathering(**given: Any) -> None:
+            chosen = {field.name: given.pop(field.name) for field in fields(ConfigOptions)}
+            command(description=ConfigOptions(**chosen), **given)
+
+        return gathering
+
+    return decorate
 
 
 @dataclass(frozen=True)
 class ConfigOptions:
     """The options that choose a description: `-c` and those that go with it."""
 
-    config: str | None
-    overrides: list[str] | None
-    system_config: str | None
-    memory_mode: str | None
-    npu: str | None
+    config: str | None = None
+    overrides: Sequence[str] = ()
+    system_config: str | None = None
+    memory_mode: str | None = None
+    npu: str | None = None
 
     def beside(self, others: Iterable[str | None]) -> "ConfigOptions":
         """These options, less those for a Vela .ini if they are meant for one of the `others`."""
@@ -117,7 +118,7 @@ class ConfigOptions:
         own = model.own_config() if model and needs_own else None
         return load_config(
             own if self.config is None else self.config,
-            dict(pair(text, "--set", "axi0.bytes_per_cycle=4") for text in self.overrides or ()),
+            dict(pair(text, "--set", "axi0.bytes_per_cycle=4") for text in self.overrides),
             system_config=self.system_config,
             memory_mode=self.memory_mode,
             npu=self.npu or (own if is_ini(self.config) else None),
@@ -136,7 +137,7 @@ def pair(text: str, option: str, example: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def input_shapes(texts: list[str] | None) -> "InputShapes | None":
+def input_shapes(texts: Sequence[str]) -> "InputShapes | None":
     """The shapes that `--input-shape` gives, by name or in order."""
     if not texts:
         return None
@@ -155,7 +156,7 @@ def input_shapes(texts: list[str] | None) -> "InputShapes | None":
     return dict(zip(names, shapes, strict=True)) if all(names) else shapes
 
 
-def image_range(text: str | None) -> tuple[float, float] | None:
+def pixel_range(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
     try:

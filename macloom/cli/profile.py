@@ -1,13 +1,14 @@
 """`macloom profile`: show where the cycles go."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from macloom.cli import costs, destinations, options, output
 from macloom.cli.destinations import Output
@@ -15,6 +16,7 @@ from macloom_simulator.support import suffixes
 from macloom_simulator.support.errors import CheckFailed, Error
 
 if TYPE_CHECKING:
+    from macloom.models.compiling import Goal
     from macloom.models.loading import InputShapes, Loaded
     from macloom.profiling.exports import Baseline
     from macloom.profiling.profile import NetworkProfile
@@ -24,48 +26,48 @@ _STDOUT = Path("-")
 _DESCRIPTIONS = (".yaml", ".yml", ".ini")
 
 
+@click.command()
+@options.model_path
+@click.option("--against", metavar="OTHER", help="Compare with another file or description.")
+@click.option("--csv", metavar="[FILE]", type=options.PATH, help="Write the layers as CSV, or print them.")
+@click.option("--trace", metavar="FILE.json", type=options.PATH, help="Write a trace for Perfetto.")
+@click.option("--html", metavar="FILE.html", type=options.PATH, help="Write a report that works offline.")
+@click.option("--max-cycles", metavar="N", help="Exit with 1 if the NPU takes more.")
+@click.option("--max-sram", metavar="BYTES", help="Exit with 1 if it needs more SRAM.")
+@click.option("--max-flash", metavar="BYTES", help="Exit with 1 if it needs more flash.")
+@click.option(
+    "--max-host-operators", metavar="N", type=options.AtLeast(0), help="Exit with 1 if the CPU gets more."
+)
+@click.option(
+    "--pmu-log",
+    "board_log",
+    metavar="FILE",
+    type=options.PATH,
+    help="Compare with the counters in a board's log.",
+)
+@options.optimise
+@options.sram
+@options.signature
+@options.input_shape
+@options.description()
+@options.as_json
 def command(
-    model: options.ModelPath,
-    config: options.ConfigName = None,
-    against: Annotated[
-        str | None,
-        options.named("--against", metavar="OTHER", help="Compare with another file or description."),
-    ] = None,
-    csv: Annotated[
-        Path | None, options.named("--csv", metavar="[FILE]", help="Write the layers as CSV, or print them.")
-    ] = None,
-    trace: Annotated[
-        Path | None, options.named("--trace", metavar="FILE.json", help="Write a trace for Perfetto.")
-    ] = None,
-    html: Annotated[
-        Path | None, options.named("--html", metavar="FILE.html", help="Write a report that works offline.")
-    ] = None,
-    max_cycles: Annotated[
-        str | None, options.named("--max-cycles", metavar="N", help="Exit with 1 if the NPU takes more.")
-    ] = None,
-    max_sram: Annotated[
-        str | None, options.named("--max-sram", metavar="BYTES", help="Exit with 1 if it needs more SRAM.")
-    ] = None,
-    max_flash: Annotated[
-        str | None, options.named("--max-flash", metavar="BYTES", help="Exit with 1 if it needs more flash.")
-    ] = None,
-    max_host_operators: Annotated[
-        int | None,
-        typer.Option("--max-host-operators", metavar="N", min=0, help="Exit with 1 if the CPU gets more."),
-    ] = None,
-    board_log: Annotated[
-        Path | None,
-        options.named("--pmu-log", metavar="FILE", help="Compare with the counters in a board's log."),
-    ] = None,
-    optimise: options.Optimise = options.GoalChoice.BALANCED,
-    sram: options.Sram = None,
-    signature: options.Signature = None,
-    input_shape: options.InputShape = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    model: Path,
+    against: str | None,
+    csv: Path | None,
+    trace: Path | None,
+    html: Path | None,
+    max_cycles: str | None,
+    max_sram: str | None,
+    max_flash: str | None,
+    max_host_operators: int | None,
+    board_log: Path | None,
+    optimise: "Goal",
+    sram: str | None,
+    signature: str | None,
+    input_shape: Sequence[str],
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Show where the cycles go, layer by layer, and what would help most."""
     from macloom.cli import profile_text
@@ -78,20 +80,19 @@ def command(
         raise Error("--csv and --json would both print; give --csv a file's name")
     table = Output(None if prints_csv else csv, suffixes.CSV)
     reports = [table, Output(trace, suffixes.JSON), Output(html, suffixes.HTML)]
-    destinations.check(reports, [model, config, against, board_log])
+    destinations.check(reports, [model, description.config, against, board_log])
     if prints_csv and board_log:
         raise Error("--csv and --pmu-log would both print; give --csv a file's name")
     limits = budgets.read({"--max-cycles": max_cycles, "--max-sram": max_sram, "--max-flash": max_flash})
     if max_host_operators is not None:
         limits.append(budgets.Budget("--max-host-operators", max_host_operators))
     log = pmu_log.read(board_log) if board_log else None
-    chosen = options.ConfigOptions(config, overrides, system_config, memory_mode, npu)
     profiler = _Profiler(optimise, sram, options.input_shapes(input_shape), signature)
     loaded, stored = load_with_bytes(model)
     first = partial(profiler, loaded, stored)
-    profile = first(chosen.beside([against]).resolve(loaded))
+    profile = first(description.beside([against]).resolve(loaded))
     baseline = (
-        None if against is None else _baseline(against, loaded, first, profile.config, chosen, profiler)
+        None if against is None else _baseline(against, loaded, first, profile.config, description, profiler)
     )
     if as_json or html or not prints_csv:
         with output.status("looking for what would help most"):
@@ -120,14 +121,14 @@ def command(
     for complaint in missed:
         output.warn(f"missed: {complaint}")
     if missed:
-        raise typer.Exit(CheckFailed.exit_status)
+        sys.exit(CheckFailed.exit_status)
 
 
 @dataclass(frozen=True)
 class _Profiler:
     """Profiles a model on a description. A source network is first compiled, with these options."""
 
-    optimise: options.GoalChoice
+    optimise: "Goal"
     sram: str | None
     input_shapes: "InputShapes | None"
     signature: str | None
@@ -139,14 +140,14 @@ class _Profiler:
 
         if loaded.own_config():
             executable = replace(open_executable(loaded, config), stored=stored)
-            if self.sram or self.optimise is not options.GoalChoice.BALANCED:
+            if self.sram or self.optimise != "balanced":
                 output.notes(
                     [f"{loaded.name} is already compiled, so --optimise and --sram do not apply to it"]
                 )
         else:
             source = loading.load_source(loaded, self.input_shapes)
             with output.status("compiling") as progress:
-                executable = compile_source(source, config, self.optimise.value, self.sram, progress=progress)
+                executable = compile_source(source, config, self.optimise, self.sram, progress=progress)
         with loading.about(loaded.name):
             executable = executable.for_signature(self.signature)
         output.notes(executable.notes)
@@ -174,7 +175,7 @@ def _baseline(
 
     suffix = Path(other).suffix.lower()
     if other in presets() or suffix in _DESCRIPTIONS or not (suffix or os.path.exists(other)):  # noqa: PTH110
-        described = replace(chosen, config=other, overrides=None).beside([chosen.config])
+        described = replace(chosen, config=other, overrides=()).beside([chosen.config])
         return Baseline(other, first(described.resolve(loaded)))
     second, stored = load_with_bytes(other)
     if own := second.own_config():

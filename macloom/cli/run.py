@@ -1,12 +1,14 @@
 """`macloom run`: run a network on the simulator."""
 
 import re
+import sys
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from macloom.cli import costs, destinations, options, output
 from macloom.cli.destinations import Output
@@ -26,56 +28,64 @@ if TYPE_CHECKING:
 _SHOWN_VALUES = 16
 
 
+@click.command()
+@options.model_path
+@options.inputs
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    metavar="FILE",
+    type=options.PATH,
+    help="Save the outputs: .npz, .npy, .csv, raw .bin, .c or .h.",
+)
+@click.option("--dequantise", "--dequantize", is_flag=True, help="Give real values for quantised outputs.")
+@click.option(
+    "--save-inputs",
+    metavar="FILE",
+    type=options.PATH,
+    help="Save the exact inputs: .npz, .npy, .bin, .c or .h.",
+)
+@click.option(
+    "--expect",
+    metavar="FILE",
+    type=options.PATH,
+    multiple=True,
+    help="A board's outputs, raw or as text. Exit with 1 if they differ.",
+)
+@options.check
+@click.option(
+    "--labels", metavar="FILE", type=options.PATH, help="Each sample's class, for top-1 and top-5 accuracy."
+)
+@click.option("--dump", metavar="DIR", type=options.PATH, help="Save each operation's output as .npy.")
+@click.option("--region", metavar="N[@OFFSET]=FILE", multiple=True, help="Memory for a bare command stream.")
+@options.jobs
+@options.seed
+@options.signature
+@click.option("--logical-order", is_flag=True, help="Give channels-last tensors their axes as in PyTorch.")
+@options.input_shape
+@options.image_range
+@options.description()
+@options.as_json
 def command(
-    model: options.ModelPath,
-    config: options.ConfigName = None,
-    inputs: options.Inputs = None,
-    target: Annotated[
-        Path | None,
-        options.named(
-            "-o", "--output", metavar="FILE", help="Save the outputs: .npz, .npy, .csv, raw .bin, .c or .h."
-        ),
-    ] = None,
-    dequantise: Annotated[
-        bool, typer.Option("--dequantise", "--dequantize", help="Give real values for quantised outputs.")
-    ] = False,
-    save_inputs: Annotated[
-        Path | None,
-        options.named(
-            "--save-inputs", metavar="FILE", help="Save the exact inputs: .npz, .npy, .bin, .c or .h."
-        ),
-    ] = None,
-    expect: Annotated[
-        list[Path] | None,
-        options.named(
-            "--expect", metavar="FILE", help="A board's outputs, raw or as text. Exit with 1 if they differ."
-        ),
-    ] = None,
-    check: options.Check = False,
-    labels: Annotated[
-        Path | None,
-        options.named("--labels", metavar="FILE", help="Each sample's class, for top-1 and top-5 accuracy."),
-    ] = None,
-    dump: Annotated[
-        Path | None, options.named("--dump", metavar="DIR", help="Save each operation's output as .npy.")
-    ] = None,
-    region: Annotated[
-        list[str] | None,
-        options.named("--region", metavar="N[@OFFSET]=FILE", help="Memory for a bare command stream."),
-    ] = None,
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-    signature: options.Signature = None,
-    logical_order: Annotated[
-        bool, typer.Option("--logical-order", help="Give channels-last tensors their axes as in PyTorch.")
-    ] = False,
-    input_shape: options.InputShape = None,
-    image_range: options.ImageRange = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    model: Path,
+    inputs: Sequence[str],
+    target: Path | None,
+    dequantise: bool,
+    save_inputs: Path | None,
+    expect: Sequence[Path],
+    check: bool,
+    labels: Path | None,
+    dump: Path | None,
+    region: Sequence[str],
+    jobs: int | None,
+    seed: int,
+    signature: str | None,
+    logical_order: bool,
+    input_shape: Sequence[str],
+    image_range: str | None,
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Run a network on the simulator, on one input or a data set. A source network is compiled first."""
     from macloom.models import loading
@@ -87,8 +97,8 @@ def command(
     from macloom.verification.board import BoardDump
     from macloom_simulator.config.naming import design_name, npu_name
 
-    regions = _regions(region or [])
-    sources = [model, config, labels, *(inputs or ()), *(expect or ()), *regions.values()]
+    regions = _regions(region)
+    sources = [model, description.config, labels, *inputs, *expect, *regions.values()]
     wanted = [Output(target, (*recording.SUFFIXES, *suffixes.CSV)), Output(save_inputs, recording.SUFFIXES)]
     destinations.check(wanted, sources)
     for stale in earlier_dump(dump) if dump else ():
@@ -99,7 +109,7 @@ def command(
             f"{model} is a bare command stream, whose memory comes from files, as in --region 0=weights.bin "
             "--region 1@0x400=input.bin. `macloom inspect` lists the regions that it uses"
         )
-    resolved = options.ConfigOptions(config, overrides, system_config, memory_mode, npu).resolve(loaded)
+    resolved = description.resolve(loaded)
     with nullcontext() if loaded.is_compiled else output.status("compiling"):
         shapes = options.input_shapes(input_shape)
         simulation = Simulation(
@@ -107,7 +117,7 @@ def command(
         )
     main = simulation.executable.main
     outputs = tensors.describe_outputs(main, dequantise)
-    reader = DatasetReader(simulation.executable.program.module, main, options.image_range(image_range))
+    reader = DatasetReader(simulation.executable.program.module, main, options.pixel_range(image_range))
     dataset = reader.open(inputs) if inputs else random_dataset(main, 1, seed)
     scores = accuracy.for_labels(labels, dataset, main) if labels else None
     saved = _file_for(target, outputs, dataset, scores) if target else None
@@ -168,7 +178,7 @@ def command(
         costs.show_findings(report.get("findings", ()))
         if compared:
             _show_comparison(compared)
-    raise typer.Exit(0 if report["ok"] else 1)
+    sys.exit(0 if report["ok"] else 1)
 
 
 def _file_for(
@@ -191,7 +201,7 @@ def _show_comparison(result: "DumpResult") -> None:
         output.verdict("OK", f"all {result.compared:,} values of the dump equal the simulator's", good=True)
 
 
-def _regions(texts: list[str]) -> dict[int | tuple[int, int], str]:
+def _regions(texts: Sequence[str]) -> dict[int | tuple[int, int], str]:
     regions: dict[int | tuple[int, int], str] = {}
     for text in texts:
         parts = re.fullmatch(r"([0-7])(?:@(0[xX][0-9a-fA-F]{1,10}|[1-9][0-9]{0,11}|0))?=(.+)", text)
@@ -218,11 +228,11 @@ def _check(simulation: "Simulation", as_json: bool) -> dict[str, Any]:
         output.verdict(
             "FAILED", f"{costs.check_row(findings)[1]}; run without --check to see the outputs", good=False
         )
-    raise typer.Exit(1)
+    sys.exit(1)
 
 
 def _input_rows(
-    dataset: "Dataset", inputs: list[str] | None, seed: int, seconds: float
+    dataset: "Dataset", inputs: Sequence[str], seed: int, seconds: float
 ) -> list[tuple[str, str]]:
     if dataset.count > 1:
         rate = dataset.count / seconds

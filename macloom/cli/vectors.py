@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from macloom.cli import options, output
 from macloom_simulator.support.errors import Error
@@ -13,25 +13,39 @@ if TYPE_CHECKING:
     from macloom.strategies import CommandStream
 
 
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="DIR",
+    type=options.PATH,
+    default="vectors",
+    show_default=True,
+    help="A new or empty folder.",
+)
+@click.option(
+    "--examples",
+    metavar="N",
+    type=options.AtLeast(1),
+    default=100,
+    show_default=True,
+    help="How many streams.",
+)
+@click.option(
+    "--seed", metavar="N", type=options.AtLeast(0), default=0, show_default=True, help="Chooses the streams."
+)
+@options.description()
+@options.as_json
 def command(
-    folder: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="A new or empty folder.", readable=False)
-    ] = Path("vectors"),
-    examples: Annotated[int, typer.Option("--examples", metavar="N", min=1, help="How many streams.")] = 100,
-    seed: Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Chooses the streams.")] = 0,
-    config: options.ConfigName = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    folder: Path, examples: int, seed: int, description: options.ConfigOptions, as_json: bool
 ) -> None:
     """Write random command streams and their memory images, as test vectors for RTL or an emulator."""
     from macloom.fuzzing import drawing, vectors
     from macloom.strategies import command_streams
     from macloom_simulator.config.naming import design_name
 
-    chosen = options.ConfigOptions(config, overrides, system_config, memory_mode, npu).resolve()
+    chosen = description.resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Error(f"{folder} exists and is not an empty folder; delete it, or choose another with -o")
 

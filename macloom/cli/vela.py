@@ -3,7 +3,7 @@
 from argparse import ArgumentError, ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from macloom.cli import costs, options, output
 from macloom.vela import arguments
@@ -12,11 +12,13 @@ from macloom_simulator.support.errors import Error
 if TYPE_CHECKING:
     from macloom.vela.build import Built
 
-# Typer hands over every argument, even --help, since only argparse reads them as Vela does.
-CONTEXT = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
 
-
-def command(context: typer.Context) -> None:
+# Click hands over every argument, even --help, since only argparse reads them as Vela does.
+@click.command(
+    add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
+)
+@click.pass_context
+def command(context: click.Context) -> None:
     """Compile with the options, defaults and file names of Arm's `vela`."""
     own, rest = _own_options(context.args)
     parsed = arguments.parse(rest)

@@ -1,10 +1,12 @@
 """`macloom verify`: compare a compiled network with its source."""
 
+import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from macloom.cli import costs, options, output
 
@@ -15,48 +17,48 @@ _SHOWN_LAYERS = 12
 _SHOWN_SAMPLES = 3
 
 
+@click.command()
+@click.argument(
+    "source", type=options.PATH, help="The network as it was trained, or a .bpte with its own cases."
+)
+@click.argument(
+    "compiled",
+    required=False,
+    type=options.PATH,
+    help="Ours or Vela's, or a folder of another runtime's tensors. By default, ours is made.",
+)
+@options.inputs
+@click.option(
+    "--runs", metavar="N", type=options.AtLeast(1), help="By default 3 random inputs, or all that -i gives."
+)
+@options.seed
+@click.option("--layers", is_flag=True, help="List every layer, compared in isolation.")
+@click.option(
+    "--tolerance",
+    metavar="STEPS",
+    type=options.AtLeast(0),
+    help="In quantisation steps: 0, or 1 for a .bpte.",
+)
+@options.check
+@options.signature
+@options.input_shape
+@options.image_range
+@options.description()
+@options.as_json
 def command(
-    source: Annotated[
-        Path,
-        typer.Argument(
-            metavar="SOURCE",
-            help="The network as it was trained, or a .bpte with its own cases.",
-            readable=False,
-        ),
-    ],
-    compiled: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[COMPILED]",
-            help="Ours or Vela's, or a folder of another runtime's tensors. By default, ours is made.",
-            readable=False,
-        ),
-    ] = None,
-    config: options.ConfigName = None,
-    inputs: options.Inputs = None,
-    runs: Annotated[
-        int | None,
-        typer.Option("--runs", metavar="N", min=1, help="By default 3 random inputs, or all that -i gives."),
-    ] = None,
-    seed: options.Seed = 0,
-    layers: Annotated[
-        bool, typer.Option("--layers", help="List every layer, compared in isolation.")
-    ] = False,
-    tolerance: Annotated[
-        int | None,
-        typer.Option(
-            "--tolerance", metavar="STEPS", min=0, help="In quantisation steps: 0, or 1 for a .bpte."
-        ),
-    ] = None,
-    check: options.Check = False,
-    signature: options.Signature = None,
-    input_shape: options.InputShape = None,
-    image_range: options.ImageRange = None,
-    overrides: options.Overrides = None,
-    system_config: options.SystemConfig = None,
-    memory_mode: options.MemoryMode = None,
-    npu: options.NpuPreset = None,
-    as_json: options.Json = False,
+    source: Path,
+    compiled: Path | None,
+    inputs: Sequence[str],
+    runs: int | None,
+    seed: int,
+    layers: bool,
+    tolerance: int | None,
+    check: bool,
+    signature: str | None,
+    input_shape: Sequence[str],
+    image_range: str | None,
+    description: options.ConfigOptions,
+    as_json: bool,
 ) -> None:
     """Compare a compiled network with its source, bit for bit, and name the first wrong layer."""
     from macloom.models import loading
@@ -66,8 +68,8 @@ def command(
     first = loading.load(source)
     second = as_folder(compiled) or (compiled and loading.load(compiled))
     built = second if isinstance(second, loading.Loaded) else first
-    resolved = options.ConfigOptions(config, overrides, system_config, memory_mode, npu).resolve(built)
-    shapes, pixels = options.input_shapes(input_shape), options.image_range(image_range)
+    resolved = description.resolve(built)
+    shapes, pixels = options.input_shapes(input_shape), options.pixel_range(image_range)
     with output.status("loading" if second or first.is_compiled else "compiling"):
         executable, compare = subject_of(first, second, resolved, shapes, signature)
     with output.progress("verifying") as progress:
@@ -101,7 +103,7 @@ def command(
         output.facts([("signature", ", ".join(result.signatures))] if result.signatures else [])
         output.facts([costs.check_row(result.findings)] if check else [])
         _show(result, layers)
-    raise typer.Exit(0 if result.ok else 1)
+    sys.exit(0 if result.ok else 1)
 
 
 def _show(result: "Verdict", every_layer: bool) -> None:

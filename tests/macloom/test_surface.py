@@ -11,8 +11,6 @@ import json
 import tempfile
 from pathlib import Path
 
-import typer.main
-
 import macloom
 from macloom import cli, executorch, firmware, strategies, streams
 from macloom.api.profile import Profile
@@ -121,7 +119,7 @@ def documents():
 
 
 def surface():
-    for name, command in typer.main.get_command(cli.application_for([])).commands.items():
+    for name, command in cli.application_for([]).commands.items():
         yield from (f"command {name} {spelling}" for option in command.params for spelling in option.opts)
     for module in (macloom, executorch, firmware, strategies, streams):
         for name in module.__all__:
@@ -156,7 +154,7 @@ def test_the_package_exports_just_these():
 
 def test_the_manual_names_every_option():
     manual = (ROOT / "docs/reference/cli.md").read_text()
-    commands = typer.main.get_command(cli.application_for([])).commands.values()
+    commands = cli.application_for([]).commands.values()
     options = {option.opts[0] for command in commands for option in command.params}
     assert [option for option in sorted(options) if option[0] == "-" and f"`{option}" not in manual] == []
 

@@ -79,7 +79,7 @@ def test_a_closed_pipe_is_quiet(words):
     assert (ended.returncode, ended.stderr) == (0, b"")
 
 
-@pytest.mark.parametrize("module", ["typer", "numpy"])
+@pytest.mark.parametrize("module", ["click", "numpy"])
 def test_ctrl_c_during_an_import_is_quiet(cli, module):
     script = (
         "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
