@@ -1,12 +1,14 @@
 """Python functions to LLVM IR, by numba. Importing this module imports numba.
 
-Left to itself, numba optimises each function and makes machine code of it, and then does both again inside
-every caller. That took most of a first run. So only its front end is used, and `back_end` does the rest once.
+Left to itself, numba runs some twenty passes on each function, optimises it and makes machine code of it, and
+then does the last two again inside every caller. That took most of a first run. So only the steps that make
+IR are used, and `back_end` does the rest once. A routine may have loops, calls, numbers, arrays and records,
+but no inner functions or comprehensions, and its `max` and `min` take two numbers.
 
 These are all the undocumented things that macloom relies on, and the reason why pyproject.toml caps numba:
 
-1. `compile_extra`, with the flags in `_flags` and with a library that only collects IR.
-2. Typing a call with an `AbstractTemplate`, and lowering it with `insert_user_function`.
+1. The steps in `_lowered`, with a library that only collects IR.
+2. The classes that `inference` extends, and lowering a call with `insert_user_function`.
 3. The calling convention, `status = routine(&result, &exception, *words)`, in `machine_code.LoadedRoutine`
    and in the engine's calls from one routine to another.
 4. The fields of an array, in `machine_code.words_of`.
@@ -19,20 +21,20 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import compiler
+from numba.core import callconv, compiler, funcdesc, ir_utils, lowering, ssa, targetconfig, typed_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
 from macloom_simulator.jit.back_end import Ir, compile_ir
+from macloom_simulator.jit.inference import INFERENCE, function_type
 from macloom_simulator.jit.machine_code import LoadedRoutine, kind_of, words_of
 from macloom_simulator.support.errors import Error
 
@@ -43,7 +45,7 @@ class _Collector(JITCodeLibrary):  # type: ignore[misc]
     """A library that keeps the IR of a function as text, with the libraries of what it calls."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(cpu_target.target_context.codegen(), name)
+        super().__init__(_target().codegen(), name)
         self.texts: list[str] = []
         self.callees: list[Any] = []
 
@@ -74,7 +76,7 @@ class FrontEnd:
             result = numba.types.unliteral(lowered.signature.return_type)
             result_format = "" if result == numba.types.none else np.dtype(str(result)).char
             modules = list(_modules_of(lowered.library, set()))
-        return Ir(modules, lowered.fndesc.llvm_func_name, result_format)
+        return Ir(modules, lowered.symbol, result_format)
 
     def check(self) -> None:
         """Raise an Error unless a small routine, compiled and loaded like any other, agrees with Python."""
@@ -87,38 +89,45 @@ class FrontEnd:
             raise _unusable(f"gave {answer} instead of {expected}")
 
 
+class _Lowered(NamedTuple):
+    """A function as IR, for one combination of types of arguments."""
+
+    signature: Any
+    symbol: str
+    library: _Collector
+
+
 @cache
-def _lowered(function: Function, types: tuple[Any, ...]) -> Any:
-    """numba's result for a function and some types of arguments, whose `library` is a `_Collector`."""
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Collector(function.__qualname__)
-    result = compiler.compile_extra(typing, target, function, types, None, _flags(), {}, library=library)
-    target.insert_user_function(function, result.fndesc, [library])
-    return result
+def _lowered(function: Function, types: tuple[Any, ...]) -> _Lowered:
+    target, library = _target(), _Collector(function.__qualname__)
+    with targetconfig.ConfigStack().enter(compiler.Flags()), target.push_code_library(library):
+        # With static single assignment (SSA), each assignment to a variable has a type of its own.
+        code = ssa.reconstruct_ssa(compiler.run_frontend(function))
+        code._definitions = ir_utils.build_definitions(code.blocks)
+        variables, result, calls, _ = typed_passes.type_inference_stage(INFERENCE, target, code, types, None)
+        code = typed_passes.PreLowerStripPhis()._strip_phi_nodes(code)
+        described = funcdesc.PythonFunctionDescriptor.from_specialized_function(
+            code, variables, result, calls, target.mangler, inline=False, noalias=False, abi_tags=()
+        )
+        lowering.Lower(target, library, described, code).lower()
+    target.insert_user_function(function, described, [library])
+    return _Lowered(numba.core.typing.signature(result, *types), described.llvm_func_name, library)
 
 
-def _flags() -> Any:
-    flags = compiler.Flags()
-    flags.error_model, flags.nrt = "numpy", False  # nothing raises, and nothing is allocated or counted
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    return flags
+@cache
+def _target() -> Any:
+    """numba's maker of IR, for code in which dividing by zero does not raise and nothing is allocated."""
+    shared = cpu_target.target_context
+    errors = callconv.create_error_model("numpy", shared)
+    target = shared.subtarget(typing_context=INFERENCE, error_model=errors, enable_nrt=False)
+    target.refresh()
+    return target
 
 
 @cache
 def _type_of(function: Function) -> Any:
     """numba's type for a function that others call. It is lowered once for each combination of types."""
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = staticmethod(function)
-
-        def generic(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-            assert not keywords, "routines call each other with positional arguments"
-            return _lowered(function, tuple(map(numba.types.unliteral, arguments))).signature
-
-        def get_impl_key(self, signature: Any) -> Function:
-            return function
-
-    return numba.types.Function(Template)
+    return function_type(function, lambda *types: _lowered(function, types).signature)
 
 
 def _modules_of(library: Any, seen: set[Any]) -> Iterator[str]:

@@ -53,10 +53,21 @@ def doubled(x):
     return 2 * x
 
 
+@jit.compiled
+def larger(a, b):
+    return max(a, b)
+
+
+@jit.compiled
+def smaller(a, b):
+    return min(a, b)
+
+
 RESULTS = {
     "call": (lambda x: doubled(x) + 1, 7),
     "float": (lambda x: x / 4, 0.75),
     "narrow": (lambda x: np.int8(-x), -3),
+    "truncated": (lambda x: int(-x / 2), -1),
     "bool": (lambda x: x > 2, True),
     "literal": (lambda x: 5, 5),
     "nothing": (lambda x: None, None),
@@ -85,8 +96,17 @@ def test_a_toolchain_is_checked_until_it_passes_and_then_no_more(tmp_path):
 
 
 def test_a_numba_that_compiles_nothing_is_an_error(tmp_path):
-    message = printed_by(SCRIPT, tmp_path, NUMBA_DISABLE_JIT="1")
-    assert "cannot make machine code for macloom" in message and "NUMBA_" in message
+    message = printed_by("import numba.core.ssa\ndel numba.core.ssa.reconstruct_ssa\n" + SCRIPT, tmp_path)
+    assert "cannot make machine code for macloom" in message and "AttributeError" in message
+
+
+def test_routines_are_compiled_even_where_numba_is_told_to_interpret(tmp_path):
+    assert printed_by(SCRIPT, tmp_path, NUMBA_DISABLE_JIT="1") == "42"
+
+
+@pytest.mark.parametrize("pair", [(3, 5), (5, -3), (2, 2.5), (-0.5, -1), (1.5, np.nan), (np.nan, 1.5)])
+def test_max_and_min_choose_as_python_does(pair):
+    np.testing.assert_equal([larger(*pair), smaller(*pair)], [max(pair), min(pair)])
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,6 @@ def run_dma(state: NpuState, machine: MachineRecord, ops: Records[OpRecord], log
     state.dma_bytes = writer.asked = state.dma_bytes + size
     state.index_bytes, writer.row, writer.span = index_bytes, 0, 0
     log.start = max(log.issued, queue.ends[(queue.finished - 1) % RECENT])
-    finish(queue, log, max(log.issued, reader.clock, writer.last_completion))
+    finish(queue, log, max(max(log.issued, reader.clock), writer.last_completion))
     note(log, COPIER, log.start, log.end, log.end - log.start)
     return True
