@@ -58,7 +58,8 @@ def _group(group: Group, plan: MemoryPlan, names: dict[Buffer, str]) -> Iterator
         else:
             text = timeline.segments[position].node.op
         if cascade:
-            text += f", rate {cascade.paces[position].rate}, head start {cascade.paces[position].head_start}"
+            rate, head_start, _, period = cascade.paces[position]
+            text += f", rate {rate}, head start {head_start}" + f", period {period}" * (cascade.period > 1)
         layers = ", ".join(map(str, timeline.layers(position)))
         yield f"    @{position}  {text}" + (f"  ({layers})" if layers else "")
 

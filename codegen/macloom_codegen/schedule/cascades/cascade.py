@@ -9,6 +9,10 @@ Take two 3x3 convolutions with a row of padding, A and then B, at two rows a rou
 2r rows, for which it has read 2r + 1 of A's. So A has rate 2 and head start 1. In round r, B reads A's rows
 from 2r - 3 up to 2r + 1, so a ring of four rows serves for a tensor of any height.
 
+A stride doubles the rate of all that comes before it, and so widens their rings. In a *fine* cascade the last
+step waits instead: it has a `period`, and makes a row only in every so many rounds. A stride then halves the
+period of the steps before it, which still make one row at a time.
+
 An upward cascade is the same with every feature map turned upside down.
 """
 
@@ -25,19 +29,19 @@ from macloom_simulator.support.integers import ceil_div, round_up
 class Pace(NamedTuple):
     """How a step advances through its output rows. Rounds may be negative, for a step that starts early."""
 
-    rate: int  # rows in each round
+    rate: int  # rows in each stripe
     head_start: int  # rows by the end of round 0
     height: int
+    period: int = 1  # it makes a stripe in the rounds that are multiples of this
 
     def done(self, round_: int) -> int:
         """The rows that are made by the end of a round."""
-        return min(max(self.rate * round_ + self.head_start, 0), self.height)
+        return min(max(self.rate * (round_ // self.period) + self.head_start, 0), self.height)
 
     def rounds(self) -> range:
         """The rounds in which the step makes some rows."""
-        return range(
-            -self.head_start // self.rate + 1, ceil_div(self.height - self.head_start, self.rate) + 1
-        )
+        first, last = -self.head_start // self.rate + 1, ceil_div(self.height - self.head_start, self.rate)
+        return range(first * self.period, last * self.period + 1, self.period)
 
 
 class Ring(NamedTuple):
@@ -74,9 +78,9 @@ class _Reach(NamedTuple):
 
 
 class _Demand(NamedTuple):
-    """The rows of a buffer that a cascade uses in round 0. In each later round they lie `rate` further on."""
+    """The rows of a buffer that a cascade uses in round 0, in which every step takes its turn."""
 
-    rate: int  # 0 when its readers cannot be served stripe by stripe
+    advance: int  # rows in each period of the cascade; 0 when its readers cannot be served stripe by stripe
     needed: int  # the end of the rows that are read
     oldest: int  # the first row that is read or written
     newest: int  # the end of the rows that are read or written
@@ -95,14 +99,17 @@ def can_stripe(step: Step | None) -> bool:
 
 
 class Cascade:
-    """The paces and rings of the steps at positions [start, stop), whose last makes `rate` rows a round.
+    """The paces and rings of the steps at positions [start, stop), whose last makes `rate` rows a `period`.
 
     It starts empty and grows backwards, since a step's pace follows from those of its readers. Growing
     changes no pace, so the steps from any later start form a cascade too.
     """
 
-    def __init__(self, timeline: Timeline, stop: int, rate: int, upward: bool = False) -> None:
-        self.timeline, self.start, self.stop, self.rate, self.upward = timeline, stop, stop, rate, upward
+    def __init__(
+        self, timeline: Timeline, stop: int, rate: int, period: int = 1, upward: bool = False
+    ) -> None:
+        self.timeline, self.start, self.stop = timeline, stop, stop
+        self.rate, self.period, self.upward = rate, period, upward
         self.paces: dict[int, Pace] = {}
         self.rings: dict[Buffer, Ring] = {}
         self._demands: dict[Buffer, _Demand] = {}
@@ -129,19 +136,22 @@ class Cascade:
         height, demand = step.output.shape.height, self._demands.get(step.output.buffer)
         if demand is None:  # nothing here reads it, so it only has to finish with the others
             ratio = height / self.timeline.step(self.stop - 1).output.shape.height
-            rate, head_start = math.ceil(self.rate * 2.0 ** round(math.log2(ratio))), 0
-        elif demand.rate:
-            rate, head_start = demand.rate, demand.needed - self._reach(step, step.output).first_row
+            advance, head_start = math.ceil(self.rate * 2.0 ** round(math.log2(ratio))), 0
+        elif demand.advance:
+            advance, head_start = demand.advance, demand.needed - self._reach(step, step.output).first_row
         else:
             return None
-        window = step.arithmetic.window
+        stripes, window = math.gcd(advance, self.period), step.arithmetic.window
+        rate = advance // stripes
+        if self.period > 1 and (window.ratios or window.upscale):
+            return None  # its writer would have to go more slowly than it does
         if window.ratios and rate * window.ratios[0].inputs % window.ratios[0].outputs:
             return None  # each round must move on by whole rows of the input
         if window.upscale:  # there is no phase register: each stripe must start on an even upscaled row
             if rate % 2 or window.stride[0] > 1:
                 return None
             head_start += (head_start + window.padding[0] + (height if self.upward else 0)) % 2
-        return Pace(rate, head_start, height)
+        return Pace(rate, head_start, height, self.period // stripes)
 
     def _note_write(self, step: Step, pace: Pace) -> None:
         """Add a step's writes to the demand on its output, and make that a ring if it lives only here.
@@ -150,6 +160,9 @@ class Cascade:
         moved on by r * rate. They are `newest - oldest` consecutive rows, which therefore fall on different
         rows of a ring of that size. Clamping at the top and the bottom only leaves some out. If the span is
         a single stripe, nothing outlives a round, and the phase puts each stripe at the start of the ring.
+
+        A writer's period divides those of its readers. So in a round that some users sit out, the newest row
+        is no further on than an even advance would put it, and the oldest in use is no further back.
         """
         buffer, timeline = step.output.buffer, self.timeline
         if buffer not in self._demands:
@@ -169,12 +182,13 @@ class Cascade:
     def _note_read(self, step: Step, access: Access, pace: Pace) -> None:
         """Add a step's reads to the demand on one input. Readers at different rates cannot share a writer."""
         reach = self._reach(step, access, reading=True)
-        rate = pace.rate * reach.stride // reach.upscale if access.buffer.pitch else 0
+        rows = pace.rate * (self.period // pace.period)
+        advance = rows * reach.stride // reach.upscale if access.buffer.pitch else 0
         needed = reach.first_row + reach.stop(pace.head_start)
-        demand = _Demand(rate, needed, reach.first_row + reach.start(pace.head_start - pace.rate), needed)
+        demand = _Demand(advance, needed, reach.first_row + reach.start(pace.head_start - pace.rate), needed)
         other = self._demands.get(access.buffer, demand)
         self._demands[access.buffer] = _Demand(
-            rate if rate == other.rate else 0,
+            advance if advance == other.advance else 0,
             max(needed, other.needed),
             min(demand.oldest, other.oldest),
             max(needed, other.newest),
@@ -238,8 +252,7 @@ class Cascade:
     def stripes(self, start: int) -> Iterator[tuple[int, range]]:
         """The position and the output rows of each stripe of the steps from `start` on, in running order."""
         paces = {position: self.paces[position] for position in range(start, self.stop)}
-        rounds = [pace.rounds() for pace in paces.values()]
-        for round_ in range(min(r.start for r in rounds), max(r.stop for r in rounds)):
+        for round_ in sorted({round_ for pace in paces.values() for round_ in pace.rounds()}):
             for position, pace in paces.items():
                 low, high = pace.done(round_ - 1), pace.done(round_)
                 if low < high:
@@ -255,19 +268,23 @@ def _gap(reads: _Reach, reader: Pace, writes: _Reach, writer: Pace, lag: int) ->
     Both count from the start of their own buffers. In round r the writer gets as far as its `done(r)`. The
     reader has then finished round r - lag: `lag` is 0 if it comes before the writer, and otherwise 1.
 
-    Only rounds from the writer's first to the last with something left to read matter. Over those, the end of
-    the written bytes rises evenly and then stays at the writer's last row, so it is concave in r. The first
+    Only the writer's rounds matter, up to the last with something left to read. Over those, the end of the
+    written bytes rises evenly, but for a last stripe that is short, so it is concave in r. The first
     unread byte stays put while the reader waits or reads padding, and then rises evenly, so it is convex.
     (Resizing divides the rows, but a round moves on by whole ones, so rounding leaves the slope alone.) Their
     difference is thus concave, and straight but for those two bends. Its maximum is at an end of the range,
-    or in a round next to a bend: six rounds to try, whatever the height.
+    or in a round next to a bend: a few rounds to try, whatever the height.
+
+    With periods, that holds among rounds which are a common multiple of the two apart. So all the writer's
+    rounds within that distance of an end or a bend are tried.
     """
-    first, last = writer.rounds().start, reader.rounds().stop - 2 + lag
-    writer_ends = writer.rounds().stop - 1
-    reader_moves = (max(-reads.before // max(reads.stride, 1), 0) - reader.head_start) // reader.rate + lag
-    gap = 0
-    for round_ in (first, last, writer_ends - 1, writer_ends, reader_moves, reader_moves + 1):
-        if first <= round_ <= last:
+    writing, period = writer.rounds(), writer.period
+    first, last = writing[0], min(writing[-1], reader.rounds()[-1] - 1 + lag)
+    padding = max(-reads.before // max(reads.stride, 1), 0)  # the rows of output whose windows start in it
+    reader_moves = (padding - reader.head_start) // reader.rate * reader.period + lag
+    near, gap = math.lcm(reader.period, period), 0
+    for point in {first, last, reader_moves}:
+        for round_ in range(max(round_up(point - near, period), first), min(point + near, last) + 1, period):
             written = writes.first_byte + (writer.done(round_) - 1) * writes.pitch + writes.row_bytes
             unread = reads.first_byte + max(reads.start(reader.done(round_ - lag)), 0) * reads.pitch
             gap = max(gap, written - unread)

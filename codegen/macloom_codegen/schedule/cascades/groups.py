@@ -13,6 +13,7 @@ LONGEST_CASCADE = 48  # steps in a cascade; a softmax has about thirty
 _MOST_ROUNDS = 256  # each stripe costs flash, for its commands
 # The heights of stripe that are tried: 1, 2, 3, 4, 6, 8, 12 and so on.
 _RATES = tuple(sorted({factor << shift for factor in (1, 3) for shift in range(16)}))
+_FINE_PERIOD = 24  # of a fine cascade, which keeps stripes of one row through three strides of 2 and one of 3
 
 
 class Overlap(NamedTuple):
@@ -56,15 +57,15 @@ class Cascades:
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
-        self._found: dict[tuple[int, int], Cascade] = {}
+        self._found: dict[tuple[int, int, int], Cascade] = {}
 
-    def ending_at(self, stop: int, rate: int) -> Cascade:
-        """The cascade whose last step makes `rate` rows a round, grown as far back as it goes."""
-        if (stop, rate) not in self._found:
-            cascade = self._found[stop, rate] = Cascade(self.timeline, stop, rate)
+    def ending_at(self, stop: int, rate: int, period: int = 1) -> Cascade:
+        """The cascade whose last step makes `rate` rows a period, grown as far back as it goes."""
+        if (stop, rate, period) not in self._found:
+            cascade = self._found[stop, rate, period] = Cascade(self.timeline, stop, rate, period)
             while stop - cascade.start < LONGEST_CASCADE and cascade.grow():
                 pass
-        return self._found[stop, rate]
+        return self._found[stop, rate, period]
 
 
 def _rates(last: Step | None) -> list[int]:
@@ -91,7 +92,8 @@ class PossibleGroups:
         """The groups that are cascades and end at `stop`, for each height of stripe, the thinnest first."""
         for rate in _rates(self.timeline.steps[stop - 1]):
             if (stop, rate) not in self._striped:
-                self._striped[stop, rate] = list(self._suffixes(self._cascades.ending_at(stop, rate)))
+                cascade = self._cascades.ending_at(stop, rate)
+                self._striped[stop, rate] = [*self._suffixes(cascade), *self._finer(cascade)]
             yield self._striped[stop, rate]
 
     def crossing(self) -> list[int]:
@@ -107,6 +109,14 @@ class PossibleGroups:
             return Group(position, position + 1, self.live[position])
         overlap = Overlap(source, result, self.sizes[source])
         return Group(position, position + 1, self.live[position] - overlap.saving, None, overlap)
+
+    def _finer(self, cascade: Cascade) -> list[Group]:
+        """The groups of the fine cascade that ends like one of a row a round, where the two differ."""
+        taller = [position for position, pace in cascade.paces.items() if pace.rate > 1]
+        if cascade.rate > 1 or not taller:
+            return []
+        fine = self._cascades.ending_at(cascade.stop, 1, _FINE_PERIOD)
+        return [group for group in self._suffixes(fine) if group.start <= max(taller)]
 
     def _suffixes(self, cascade: Cascade) -> Iterator[Group]:
         """A group for each start within a cascade from which striping saves memory, the shortest first.

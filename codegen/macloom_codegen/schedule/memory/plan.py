@@ -105,7 +105,9 @@ def _lives(timeline: Timeline, groups: list[Group]) -> dict[Buffer, range]:
 def _upward(group: Group) -> Cascade | None:
     """A group's cascade run from the bottom up, if that needs the same rings but for their phases."""
     assert group.cascade is not None
-    upward = Cascade(group.cascade.timeline, group.stop, group.cascade.rate, upward=True)
+    upward = Cascade(
+        group.cascade.timeline, group.stop, group.cascade.rate, group.cascade.period, upward=True
+    )
     if not all(upward.grow() for _ in group.positions):
         return None
     rings = {buffer: ring for buffer in group.cascade.rings if (ring := group.ring(buffer))}

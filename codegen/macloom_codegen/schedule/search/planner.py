@@ -83,9 +83,7 @@ class Planner:
             is_far_behind = candidate.grouping.cycles > candidates[0].grouping.cycles * _WORST_ESTIMATE_KEPT
             if len(plans) == _MOST_PLANS or (plans and is_far_behind):
                 break
-            cuts = tuple(
-                (group.stop, group.cascade and group.cascade.rate) for group in candidate.grouping.groups
-            )
+            cuts = tuple((group.stop, group.cascade) for group in candidate.grouping.groups)
             if (candidate.grouper, cuts) not in seen and (plan := self._fitted(candidate, budget)):
                 seen.add((candidate.grouper, cuts))
                 plans.append(plan)

@@ -1,6 +1,7 @@
 """The closed forms of a cascade, against running its stripes row by row."""
 
 from collections import defaultdict
+from itertools import product
 
 import pytest
 
@@ -12,8 +13,8 @@ SAME_3X3 = Window((3, 3), padding=(1, 1, 1, 1))
 both_directions = pytest.mark.parametrize("upward", [False, True])
 
 
-def grown(timeline, rate, upward=False):
-    cascade = Cascade(timeline, len(timeline.steps), rate, upward)
+def grown(timeline, rate, period=1, upward=False):
+    cascade = Cascade(timeline, len(timeline.steps), rate, period, upward)
     while cascade.grow():
         pass
     return cascade
@@ -21,9 +22,9 @@ def grown(timeline, rate, upward=False):
 
 def random_cascades(upward):
     cascades = [
-        grown(random_timeline(seed, resizes=seed >= 60), rate, upward)
+        grown(random_timeline(seed, resizes=seed >= 60), rate, period, upward)
         for seed in range(90)
-        for rate in (1, 2, 3, 4)
+        for rate, period in ((1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 24))
     ]
     return [cascade for cascade in cascades if cascade.paces]
 
@@ -33,10 +34,8 @@ def stripes(cascade):
 
 
 def test_the_rounds_of_a_pace_are_those_in_which_it_makes_rows():
-    for pace in (
-        Pace(rate, start, height) for rate in (1, 2, 5) for start in range(-7, 8) for height in (1, 6)
-    ):
-        assert list(pace.rounds()) == [r for r in range(-20, 20) if pace.done(r) > pace.done(r - 1)]
+    for pace in (Pace(*each) for each in product((1, 2, 5), range(-7, 8), (1, 6), (1, 3))):
+        assert list(pace.rounds()) == [r for r in range(-50, 50) if pace.done(r) > pace.done(r - 1)]
 
 
 @both_directions
@@ -78,6 +77,14 @@ def test_a_ring_in_a_chain_has_just_the_rows_that_one_stripe_reads(size, stride,
     ring = grown(timeline_of([first, second]), rate).rings[first.output.buffer]
     assert ring.rows == len(rows_read(second, first.output, range(rate)))
     assert ring.transient == (size == stride)
+
+
+def test_a_fine_cascade_needs_only_a_window_of_rows_before_a_stride():
+    first = windowed(feature_map(60), SAME_3X3)
+    second = windowed(first.output, SAME_3X3)
+    timeline = timeline_of([first, second, windowed(second.output, Window((3, 1), (2, 1)))])
+    assert [ring.rows for ring in grown(timeline, 1).rings.values()] == [3, 4]
+    assert [ring.rows for ring in grown(timeline, 1, period=2).rings.values()] == [3, 3]
 
 
 def gap_by_rows(cascade, source, result):
