@@ -79,3 +79,20 @@ def test_a_long_chain_of_views_is_free():
     program = macloom.compile(graph)
     assert program.sram_bytes <= 3 * 16
     assert_exact(graph, program)
+
+
+@pytest.mark.parametrize("config", ["u55-128", "u65-256", "u85-256"])
+def test_a_batch_of_results_grows_into_the_samples_that_are_finished(config):
+    graph = networks.Layers()
+    graph.output(graph.conv(x := graph.input((8, 2, 5, 16)), 16))
+    program = macloom.compile(graph, macloom.load_config(config, {"placement.arena": "axi0"}), "size")
+    assert program.sram_bytes <= x.nbytes * 9 // 8
+    assert macloom.verify(graph, program, layers=True, check=True).ok
+
+
+def test_the_pieces_of_a_tensor_stay_intact_for_the_host():
+    graph = networks.Layers()
+    x = graph.input((8, 2, 5, 16))
+    y = graph.conv(x, 16)
+    graph.output(graph.conv(y, 16), *(graph.operator("DEQUANTIZE", [each]) for each in (x, y)))
+    assert_exact(graph, macloom.compile(graph, optimise="size"))

@@ -3,6 +3,7 @@
 The problem is NP-hard, so the result is always valid but not always the lowest possible.
 """
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -22,24 +23,34 @@ class _Packing(NamedTuple):
     addresses: list[int]
 
 
-def pack(
-    sizes: list[int],
-    forbidden: list[list[tuple[int, int, int]]],
-    orders: list[list[int]],
-    goal: int,
-    alignments: list[int] | None = None,
-) -> list[int]:
-    """An address for each item, a multiple of its alignment, such that the highest end is low.
+class Problem(NamedTuple):
+    """Items to be given addresses.
 
     `forbidden[i]` holds (j, low, high): address i minus address j may not lie strictly between the two. For
     items that may not overlap at all, that is (j, -sizes[i], sizes[j]). Each pair is listed from both sides.
-    The search starts from each of `orders`, the best first, and stops once everything lies below `goal`.
     """
+
+    sizes: list[int]
+    forbidden: list[list[tuple[int, int, int]]]
+    orders: list[list[int]]  # of the items, for the search to start from
+    alignments: list[int]
+
+    def top(self, addresses: list[int]) -> int:
+        """The end of the highest item."""
+        return max(map(add, addresses, self.sizes), default=0)
+
+
+def pack(problem: Problem, goal: int) -> list[int]:
+    """An address for each item, a multiple of its alignment, such that the highest end is low.
+
+    The search starts from each of the orders, the best first, and stops once everything lies below `goal`.
+    """
+    sizes, forbidden, orders, alignments = problem
     if not sizes:
         return []
     bounds = np.cumsum([0, *map(len, forbidden)])
     constraints = np.array([entry for entries in forbidden for entry in entries], np.int64).reshape(-1, 3)
-    lengths, units = np.array(sizes, np.int64), np.array(alignments or [1] * len(sizes), np.int64)
+    lengths, units = np.array(sizes, np.int64), np.array(alignments, np.int64)
 
     def climbed(order: list[int], tries: int) -> _Packing:
         addresses = np.zeros(len(sizes), np.int64)

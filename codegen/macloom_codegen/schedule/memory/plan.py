@@ -8,12 +8,10 @@ from macloom_codegen.emit.scheduled import Buffer, Step, Storage
 from macloom_codegen.schedule.cascades.cascade import Cascade, Ring
 from macloom_codegen.schedule.cascades.groups import Group
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
-from macloom_codegen.schedule.memory.packing import pack
+from macloom_codegen.schedule.memory.addresses import Distances, Overlaps, addresses_of
+from macloom_codegen.schedule.memory.extents import Extents, extents_of, peak_of
 from macloom_codegen.schedule.network.timeline import Timeline
 from macloom_simulator.isa.ops import ARENA_REGION, CACHE_REGION
-
-_Distances = list[tuple[int, int]]  # open intervals that one address minus another may not lie in
-_Overlaps = Mapping[tuple[Buffer, Buffer], _Distances]  # for each result and source that may share memory
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,18 @@ class MemoryPlan:
 
 
 def allocate(
-    timeline: Timeline, placement: BufferPlacement, groups: list[Group], storages: Mapping[Buffer, Storage]
+    timeline: Timeline,
+    placement: BufferPlacement,
+    groups: list[Group],
+    storages: Mapping[Buffer, Storage],
+    piecewise: bool = False,
 ) -> MemoryPlan:
     """The plan that gives these storages addresses.
 
     A cascade whose result overlaps its source can run downwards, with the result below the source, or
     upwards, with it above. The packing may use either, and the addresses then decide the direction.
+
+    With `piecewise`, other buffers may lie in the parts of one that are not yet written or no longer needed.
     """
     upward = {group: _upward(group) for group in groups if group.cascade and group.overlap}
     overlaps = {
@@ -74,7 +78,9 @@ def allocate(
     }
     unplaced = MemoryPlan(timeline, placement, groups, storages, _lives(timeline, groups))
     unplaced = replace(unplaced, groups=_remeasured(unplaced, overlaps))
-    addresses = _addresses(unplaced, ARENA_REGION, overlaps) | _addresses(unplaced, CACHE_REGION, overlaps)
+    extents = extents_of(timeline, groups, storages) if piecewise else {}
+    addresses = _addresses(unplaced, ARENA_REGION, overlaps, extents)
+    addresses |= _addresses(unplaced, CACHE_REGION, overlaps, extents)
     placed = {
         buffer: storage._replace(address=addresses.get(buffer, storage.address))
         for buffer, storage in storages.items()
@@ -118,7 +124,7 @@ def _without_phases(rings: dict[Buffer, Ring]) -> dict[Buffer, Ring]:
     return {buffer: ring._replace(phase=0) for buffer, ring in rings.items()}
 
 
-def _distances(group: Group, storages: Mapping[Buffer, Storage], upward: Cascade | None) -> _Distances | None:
+def _distances(group: Group, storages: Mapping[Buffer, Storage], upward: Cascade | None) -> Distances | None:
     """The forbidden values of an overlap's result address minus its source address.
 
     In place, the two coincide or keep clear; there is no such overlap if their layouts differ. In a cascade,
@@ -143,13 +149,20 @@ def _must_run_upward(group: Group, storages: Mapping[Buffer, Storage]) -> bool:
     return -group.cascade.gap(source, result, group.start) < distance < storages[source].size(source)
 
 
-def _remeasured(plan: MemoryPlan, overlaps: _Overlaps) -> list[Group]:
-    """The groups, with the memory that the final layouts give them."""
+def _live(plan: MemoryPlan, region: int) -> list[int]:
+    """The bytes that a region's buffers hold at each position, if none overlap."""
     live = [0] * (plan.timeline.end + 1)
     for buffer, storage in plan.storages.items():
-        size = storage.size(buffer) if storage.region == plan.placement.sram_region else 0
-        for position in plan.lives[buffer]:
-            live[position] += size
+        if storage.region == region:
+            size = storage.size(buffer)
+            for position in plan.lives[buffer]:
+                live[position] += size
+    return live
+
+
+def _remeasured(plan: MemoryPlan, overlaps: Overlaps) -> list[Group]:
+    """The groups, with the memory that the final layouts give them."""
+    live = _live(plan, plan.placement.sram_region)
     groups = []
     for group in plan.groups:
         saving = 0
@@ -160,29 +173,9 @@ def _remeasured(plan: MemoryPlan, overlaps: _Overlaps) -> list[Group]:
     return groups
 
 
-def _addresses(plan: MemoryPlan, region: int, overlaps: _Overlaps) -> dict[Buffer, int]:
-    """Addresses for a region's buffers. Any two that are held at once keep clear, or overlap as allowed."""
-    buffers = sorted(
-        (b for b, s in plan.storages.items() if s.region == region), key=lambda b: plan.lives[b].start
-    )
-    sizes = [plan.storages[buffer].size(buffer) for buffer in buffers]
-    lives = [plan.lives[buffer] for buffer in buffers]
-    forbidden: list[list[tuple[int, int, int]]] = [[] for _ in buffers]
-    alive: list[int] = []
-    peak = 0
-    for new, buffer in enumerate(buffers):
-        alive = [old for old in alive if lives[old].stop > lives[new].start]
-        for old in alive:
-            backwards = [(-high, -low) for low, high in overlaps.get((buffers[old], buffer), ())]
-            for low, high in overlaps.get((buffer, buffers[old])) or backwards or [(-sizes[new], sizes[old])]:
-                forbidden[new].append((old, low, high))
-                forbidden[old].append((new, -high, -low))
-        alive.append(new)
-        peak = max(peak, sum(sizes[index] for index in alive))
-
-    by_time = list(range(len(buffers)))
-    by_size = sorted(by_time, key=lambda index: -sizes[index])
-    by_area = sorted(by_time, key=lambda index: -sizes[index] * len(lives[index]))
-    goal = plan.peak if region == plan.placement.sram_region else peak
-    addresses = pack(sizes, forbidden, [by_size, by_area, by_time], goal, [b.alignment for b in buffers])
-    return dict(zip(buffers, addresses, strict=True))
+def _addresses(plan: MemoryPlan, region: int, overlaps: Overlaps, extents: Extents) -> dict[Buffer, int]:
+    """Addresses for a region's buffers. The packing aims for the most bytes that are in use at once."""
+    sizes = {b: storage.size(b) for b, storage in plan.storages.items() if storage.region == region}
+    is_sram = region == plan.placement.sram_region and plan.groups
+    goal = peak_of(plan.groups, extents) if is_sram else max(_live(plan, region))
+    return addresses_of(sizes, plan.lives, overlaps, extents, goal)

@@ -22,6 +22,13 @@ def timelines(network: Network) -> list[Timeline]:
     return found
 
 
+def banded_timelines(network: Network) -> list[Timeline]:
+    """The good orders of the network's banded steps, if it has any, which are slower but need less SRAM."""
+    if not any(segment.banded for segment in network.segments):
+        return []
+    return _orders(network, [segment.banded or segment.steps or [] for segment in network.segments])
+
+
 def _orders(network: Network, segments: list[list[Step]]) -> list[Timeline]:
     """The source's order, and others that keep clearly less memory alive. The lowest peak comes first."""
     source = Timeline(network, segments)

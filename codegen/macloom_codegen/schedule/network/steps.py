@@ -1,6 +1,6 @@
 """A partitioned and lowered module becomes a network: steps and host operators over buffers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -17,6 +17,7 @@ from macloom_codegen.graph.primitives import (
     view_index,
 )
 from macloom_codegen.graph.strided import Place, dense, is_dense, select
+from macloom_codegen.lowering.decompose.bands import banded, is_global_average
 from macloom_codegen.lowering.decompose.thin import gathered, is_thin
 from macloom_codegen.program import Location, Written
 from macloom_codegen.schedule.network.copies import Side, copy_steps
@@ -31,6 +32,7 @@ from macloom_simulator.support.errors import Error
 
 Sources = Mapping[Tensor, tuple[int, int]]  # the source layer and output that a tensor is
 Places = Mapping[Function, Mapping[Tensor, Place]]  # where each section's tensors lie, views included
+_Rewrite = Callable[[Node, Target, Graph], list[Node]]  # what may stand for a node, if anything
 
 
 @dataclass(eq=False)
@@ -41,6 +43,7 @@ class Segment:
     buffers: list[Buffer]  # of its operands and results
     steps: list[Step] | None = None  # None for a host operator; empty for a section of views alone
     gathered: list[Step] | None = None  # other steps for the same results, with thin convolutions gathered
+    banded: list[Step] | None = None  # and others again, with global averages taken in bands
     function: Function | None = None  # that it is a node of; None for a hand-over, which is in none
 
 
@@ -111,7 +114,7 @@ def network_of(
         segments[-1].function = function
     inputs, outputs = buffers.shared(roots[0].inputs), buffers.shared(roots[-1].outputs)
     network = Network(segments, inputs, outputs, held_bytes(holding.holder for holding in state.values()))
-    others = (step for segment in segments for step in segment.gathered or ())
+    others = (step for segment in segments for step in chain(segment.gathered or (), segment.banded or ()))
     settle_geometry(list(dict.fromkeys([*network.steps, *others])), target)
     return network
 
@@ -142,7 +145,7 @@ def _section(
     )
 
     def side(tensor: Tensor) -> Side:
-        place = places[function].get(tensor) or dense(tensor)  # a gathered tensor is in no function
+        place = places[function].get(tensor) or dense(tensor)  # that of another form is in no function
         return Side(buffers[outside.get(place.root, place.root)], place.offset, place.strides)
 
     def access(tensor: Tensor) -> Access:
@@ -166,13 +169,15 @@ def _section(
     section = Node("call", list(operands), call.outputs, layers=layers_of(*function.nodes))
     shared = buffers.shared(operands + call.outputs)
     found = {node: finished(node) for node in function.nodes}
-    segment = Segment(section, shared, target.prepared([*chain(*found.values())]))
     graph = Graph(function)
-    pairs = {node: gathered(node, target, graph) for node in filter(is_thin, function.nodes)}
-    if any(pairs.values()):
-        found |= {node: [*chain(*map(finished, pair))] for node, pair in pairs.items() if pair}
-        segment.gathered = target.prepared([*chain(*found.values())])
-    return segment
+
+    def other_form(applies: Callable[[Node], bool], rewrite: _Rewrite) -> list[Step] | None:
+        pairs = {node: rewrite(node, target, graph) for node in filter(applies, function.nodes)}
+        changed = {node: [*chain(*map(finished, pair))] for node, pair in pairs.items() if pair}
+        return target.prepared([*chain(*(found | changed).values())]) if changed else None
+
+    own = target.prepared([*chain(*found.values())])
+    return Segment(section, shared, own, other_form(is_thin, gathered), other_form(is_global_average, banded))
 
 
 class _SourceFinder:

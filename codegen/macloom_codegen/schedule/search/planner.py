@@ -8,9 +8,10 @@ from macloom_codegen.schedule.cascades.groups import Cascades, PossibleGroups
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
 from macloom_codegen.schedule.costs.blocks import BlockSearch
 from macloom_codegen.schedule.costs.buffering import Buffering
+from macloom_codegen.schedule.memory.extents import extents_of, peak_of
 from macloom_codegen.schedule.memory.layouts import choose_layouts
 from macloom_codegen.schedule.memory.plan import MemoryPlan, allocate
-from macloom_codegen.schedule.network.order import timelines
+from macloom_codegen.schedule.network.order import banded_timelines, timelines
 from macloom_codegen.schedule.network.steps import Network
 from macloom_codegen.schedule.network.timeline import Timeline
 from macloom_simulator.isa.ops import CACHE_REGION
@@ -54,8 +55,8 @@ class Planner:
     ) -> None:
         self._has_cache, self._progress = has_cache, progress
         self._blocks, self._bufferings = blocks, bufferings
-        self._timelines = timelines(network)
-        self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines}
+        self._timelines, self._banded = timelines(network), banded_timelines(network)
+        self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines + self._banded}
         self._groupers: dict[tuple[Timeline, BufferPlacement], Grouper] = {}
         self._plain: MemoryPlan | None = None
         self._smallest: MemoryPlan | None = None
@@ -71,12 +72,24 @@ class Planner:
         """The plan with the smallest arena that is found, which may be the plain one. It uses no cache."""
         if self._smallest is None:
             found, plain = self._find_smallest(), self.plain()
-            self._smallest = found if found and found.sram <= plain.sram else plain
+            best = found if found and found.sram <= plain.sram else plain
+            # A cascade works on all the pieces of a buffer at once, so whole steps may need less.
+            if peak_of(plain.groups, extents_of(plain.timeline, plain.groups, plain.storages)) < best.sram:
+                unstriped = allocate(
+                    plain.timeline, _ALL_IN_ARENA, plain.groups, plain.storages, piecewise=True
+                )
+                best = min(best, unstriped, key=lambda plan: plan.sram)
+            self._smallest = best
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
         """A few plans that fit in `budget`, the likeliest first. Feature maps get `shares` of it in turn."""
-        candidates = sorted(self._candidates(budget, shares), key=lambda candidate: candidate.grouping.cycles)
+        return self._promising(self._timelines, budget, shares) or self._promising(
+            self._banded, budget, shares
+        )
+
+    def _promising(self, among: list[Timeline], budget: int, shares: tuple[float, ...]) -> list[MemoryPlan]:
+        candidates = sorted(self._candidates(among, budget, shares), key=lambda each: each.grouping.cycles)
         plans: list[MemoryPlan] = []
         seen = set()
         for candidate in candidates:
@@ -103,7 +116,7 @@ class Planner:
 
     def _find_smallest(self) -> MemoryPlan | None:
         self._progress("finding the least memory")
-        groupers = [self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines]
+        groupers = [self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines + self._banded]
         floors = [least_memory(grouper.possible) for grouper in groupers]
         best: MemoryPlan | None = None
         limits = [(int(floor * slack), index) for index, floor in enumerate(floors) for slack in _SLACKS]
@@ -113,13 +126,15 @@ class Planner:
             candidate = _candidate(groupers[index], limit, limit) or _candidate(
                 groupers[index], limit, limit, thorough=True
             )
-            plan = candidate and self._plan(candidate)
+            plan = candidate and self._plan(candidate, piecewise=True)
             if plan and (best is None or plan.sram < best.sram):
                 best = plan
         return best
 
-    def _candidates(self, budget: int, shares: tuple[float, ...]) -> Iterator[_Candidate]:
-        for timeline in self._timelines:
+    def _candidates(
+        self, among: list[Timeline], budget: int, shares: tuple[float, ...]
+    ) -> Iterator[_Candidate]:
+        for timeline in among:
             for placement in self._placements(timeline, budget):
                 grouper = self._grouper(timeline, placement)
                 for share in shares:
@@ -145,12 +160,12 @@ class Planner:
             self._groupers[timeline, placement] = Grouper(possible, self._bufferings[placement.sram_region])
         return self._groupers[timeline, placement]
 
-    def _plan(self, candidate: _Candidate) -> MemoryPlan:
+    def _plan(self, candidate: _Candidate, piecewise: bool = False) -> MemoryPlan:
         possible, groups = candidate.grouper.possible, candidate.grouping.groups
         storages = choose_layouts(
             possible.timeline, possible.placement, groups, self._blocks, candidate.limit
         )
-        return allocate(possible.timeline, possible.placement, groups, storages)
+        return allocate(possible.timeline, possible.placement, groups, storages, piecewise)
 
     def _fitted(self, first: _Candidate, budget: int) -> MemoryPlan | None:
         """The plan of a candidate, or of a tighter one, that fits in `budget`.

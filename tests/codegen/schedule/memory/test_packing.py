@@ -3,7 +3,8 @@
 import random
 from itertools import combinations, permutations
 
-from macloom_codegen.schedule.memory.packing import pack
+from macloom_codegen.schedule.memory.lineages import pack_lineages
+from macloom_codegen.schedule.memory.packing import Problem, pack
 
 
 def random_items(seed, count):
@@ -18,9 +19,13 @@ def random_items(seed, count):
     return sizes, pairs, peak
 
 
+def in_order(sizes, forbidden):
+    return Problem(sizes, forbidden, [list(range(len(sizes)))], [1] * len(sizes))
+
+
 def packed(sizes, pairs, goal):
     forbidden = [[(j, -size, sizes[j]) for i, j in pairs if i == item] for item, size in enumerate(sizes)]
-    return pack(sizes, forbidden, [list(range(len(sizes)))], goal)
+    return pack(in_order(sizes, forbidden), goal)
 
 
 def top(sizes, addresses):
@@ -64,6 +69,20 @@ def test_any_forbidden_distances_are_avoided():
             high = low + rng.randint(1, 12)
             forbidden[i].append((j, low, high))
             forbidden[j].append((i, -high, -low))
-        addresses = pack([4] * 8, forbidden, [list(range(8))], 8)
-        for i, entries in enumerate(forbidden):
-            assert not any(low < addresses[i] - addresses[j] < high for j, low, high in entries)
+        problem, overlapping = in_order([4] * 8, forbidden), [(i, rng.randrange(i)) for i in (2, 3, 6)]
+        for addresses in (pack(problem, 8), pack_lineages(problem, overlapping, 8)):
+            for i, entries in enumerate(forbidden):
+                assert not any(low < addresses[i] - addresses[j] < high for j, low, high in entries)
+
+
+def test_lineages_that_run_side_by_side_each_get_room_to_drift():
+    """Four lineages take turns, and each result must lie at least 2 bytes from its source of 100."""
+    lanes, count = 4, 80
+    forbidden = [[] for _ in range(count)]
+    for new, old in ((new, old) for new in range(count) for old in range(max(new - lanes, 0), new)):
+        reach = 2 if new - old == lanes else 100
+        forbidden[new].append((old, -reach, reach))
+        forbidden[old].append((new, -reach, reach))
+    problem = in_order([100] * count, forbidden)
+    addresses = pack_lineages(problem, [(item, item - lanes) for item in range(lanes, count)], 402)
+    assert problem.top(addresses) == lanes * 102
