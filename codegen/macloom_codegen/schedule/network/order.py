@@ -15,18 +15,18 @@ _WORTHWHILE = 0.98  # an order with no lower peak is kept only if its area is be
 
 
 def timelines(network: Network) -> list[Timeline]:
-    """The good orders of the network's own steps, and then those of its gathered steps if it has any."""
+    """The good orders of the network's own steps, and then those of its faster steps if it has any."""
     found = _orders(network, [segment.steps or [] for segment in network.segments])
-    if any(segment.gathered for segment in network.segments):
-        found += _orders(network, [segment.gathered or segment.steps or [] for segment in network.segments])
+    if any(segment.faster for segment in network.segments):
+        found += _orders(network, [segment.faster or segment.steps or [] for segment in network.segments])
     return found
 
 
-def banded_timelines(network: Network) -> list[Timeline]:
-    """The good orders of the network's banded steps, if it has any, which are slower but need less SRAM."""
-    if not any(segment.banded for segment in network.segments):
+def lean_timelines(network: Network) -> list[Timeline]:
+    """The good orders of the network's leaner steps, if it has any."""
+    if not any(segment.leaner for segment in network.segments):
         return []
-    return _orders(network, [segment.banded or segment.steps or [] for segment in network.segments])
+    return _orders(network, [segment.leaner or segment.steps or [] for segment in network.segments])
 
 
 def _orders(network: Network, segments: list[list[Step]]) -> list[Timeline]:

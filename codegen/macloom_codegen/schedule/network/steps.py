@@ -24,6 +24,7 @@ from macloom_codegen.schedule.network.copies import Side, copy_steps
 from macloom_codegen.schedule.network.geometry import settle_geometry
 from macloom_codegen.schedule.network.plain_strides import with_plain_strides
 from macloom_codegen.schedule.network.subgraphs import visits
+from macloom_codegen.schedule.network.unrolled import with_early_products
 from macloom_codegen.state import STATE_REGIONS, Holding, held_bytes, holdings
 from macloom_codegen.targets.steps import computing_step, upright
 from macloom_codegen.targets.target import Target
@@ -42,8 +43,9 @@ class Segment:
     node: Node
     buffers: list[Buffer]  # of its operands and results
     steps: list[Step] | None = None  # None for a host operator; empty for a section of views alone
-    gathered: list[Step] | None = None  # other steps for the same results, with thin convolutions gathered
-    banded: list[Step] | None = None  # and others again, with global averages taken in bands
+    # Other steps for the same results, if there are any.
+    faster: list[Step] | None = None  # which take more SRAM: gathered convolutions and early products
+    leaner: list[Step] | None = None  # which take more cycles: averages in bands
     function: Function | None = None  # that it is a node of; None for a hand-over, which is in none
 
 
@@ -114,7 +116,7 @@ def network_of(
         segments[-1].function = function
     inputs, outputs = buffers.shared(roots[0].inputs), buffers.shared(roots[-1].outputs)
     network = Network(segments, inputs, outputs, held_bytes(holding.holder for holding in state.values()))
-    others = (step for segment in segments for step in chain(segment.gathered or (), segment.banded or ()))
+    others = (step for segment in segments for step in chain(segment.faster or (), segment.leaner or ()))
     settle_geometry(list(dict.fromkeys([*network.steps, *others])), target)
     return network
 
@@ -171,13 +173,15 @@ def _section(
     found = {node: finished(node) for node in function.nodes}
     graph = Graph(function)
 
-    def other_form(applies: Callable[[Node], bool], rewrite: _Rewrite) -> list[Step] | None:
+    def rewritten(applies: Callable[[Node], bool], rewrite: _Rewrite) -> list[Step] | None:
         pairs = {node: rewrite(node, target, graph) for node in filter(applies, function.nodes)}
         changed = {node: [*chain(*map(finished, pair))] for node, pair in pairs.items() if pair}
-        return target.prepared([*chain(*(found | changed).values())]) if changed else None
+        return [*chain(*(found | changed).values())] if changed else None
 
-    own = target.prepared([*chain(*found.values())])
-    return Segment(section, shared, own, other_form(is_thin, gathered), other_form(is_global_average, banded))
+    own, faster = [*chain(*found.values())], rewritten(is_thin, gathered)
+    faster, leaner = with_early_products(faster or own) or faster, rewritten(is_global_average, banded)
+    others = (each and target.prepared(each) for each in (faster, leaner))
+    return Segment(section, shared, target.prepared(own), next(others), next(others))
 
 
 class _SourceFinder:

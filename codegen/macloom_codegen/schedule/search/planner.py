@@ -1,8 +1,10 @@
 """The search for memory plans, over orders, placements and groupings, by estimates alone."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
+from macloom_codegen.emit.scheduled import Arrangement
 from macloom_codegen.schedule.cascades.grouping import Grouper, Grouping, least_memory
 from macloom_codegen.schedule.cascades.groups import Cascades, PossibleGroups
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
@@ -11,7 +13,7 @@ from macloom_codegen.schedule.costs.buffering import Buffering
 from macloom_codegen.schedule.memory.extents import extents_of, peak_of
 from macloom_codegen.schedule.memory.layouts import choose_layouts
 from macloom_codegen.schedule.memory.plan import MemoryPlan, allocate
-from macloom_codegen.schedule.network.order import banded_timelines, timelines
+from macloom_codegen.schedule.network.order import lean_timelines, timelines
 from macloom_codegen.schedule.network.steps import Network
 from macloom_codegen.schedule.network.timeline import Timeline
 from macloom_simulator.isa.ops import CACHE_REGION
@@ -24,6 +26,7 @@ _SLACKS = (1.0, 1.02, 1.05, 1.1, 1.2)  # times the least memory, since looser pl
 _MOST_PLANS = 2
 _WORST_ESTIMATE_KEPT = 1.15  # times the best estimate
 _FITTING_ATTEMPTS = 3
+_PIECES_PAY = 0.9  # times the peak of whole buffers
 
 
 class _Candidate(NamedTuple):
@@ -55,8 +58,8 @@ class Planner:
     ) -> None:
         self._has_cache, self._progress = has_cache, progress
         self._blocks, self._bufferings = blocks, bufferings
-        self._timelines, self._banded = timelines(network), banded_timelines(network)
-        self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines + self._banded}
+        self._timelines, self._lean = timelines(network), lean_timelines(network)
+        self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines + self._lean}
         self._groupers: dict[tuple[Timeline, BufferPlacement], Grouper] = {}
         self._plain: MemoryPlan | None = None
         self._smallest: MemoryPlan | None = None
@@ -72,21 +75,32 @@ class Planner:
         """The plan with the smallest arena that is found, which may be the plain one. It uses no cache."""
         if self._smallest is None:
             found, plain = self._find_smallest(), self.plain()
-            best = found if found and found.sram <= plain.sram else plain
-            # A cascade works on all the pieces of a buffer at once, so whole steps may need less.
-            if peak_of(plain.groups, extents_of(plain.timeline, plain.groups, plain.storages)) < best.sram:
-                unstriped = allocate(
-                    plain.timeline, _ALL_IN_ARENA, plain.groups, plain.storages, piecewise=True
-                )
-                best = min(best, unstriped, key=lambda plan: plan.sram)
-            self._smallest = best
+            plans = [*filter(None, [found]), plain, *self._piecewise]
+            self._smallest = min(plans, key=lambda plan: plan.sram)
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
         """A few plans that fit in `budget`, the likeliest first. Feature maps get `shares` of it in turn."""
-        return self._promising(self._timelines, budget, shares) or self._promising(
-            self._banded, budget, shares
-        )
+        plans = self._promising(self._timelines, budget, shares)
+        if not self._has_cache:
+            plans += (plan for plan in self._piecewise if plan.sram <= budget < plan.peak)
+        return plans or self._promising(self._lean, budget, shares)
+
+    @cached_property
+    def _piecewise(self) -> list[MemoryPlan]:
+        """Plans without stripes, for the timelines that save much if buffers share their unused pieces.
+
+        Groupings miss these: they count each buffer as whole, and a cascade works on all its pieces at once.
+        """
+        plans = []
+        for timeline in self._timelines:
+            singles = self._grouper(timeline, _ALL_IN_ARENA).possible.singles
+            storages = {
+                b: _ALL_IN_ARENA.whole(b)._replace(arrangement=Arrangement.DENSE) for b in timeline.first
+            }
+            if peak_of(singles, extents_of(timeline, singles, storages)) < peak_of(singles, {}) * _PIECES_PAY:
+                plans.append(allocate(timeline, _ALL_IN_ARENA, singles, storages, piecewise=True))
+        return plans
 
     def _promising(self, among: list[Timeline], budget: int, shares: tuple[float, ...]) -> list[MemoryPlan]:
         candidates = sorted(self._candidates(among, budget, shares), key=lambda each: each.grouping.cycles)
@@ -116,7 +130,7 @@ class Planner:
 
     def _find_smallest(self) -> MemoryPlan | None:
         self._progress("finding the least memory")
-        groupers = [self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines + self._banded]
+        groupers = [self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines + self._lean]
         floors = [least_memory(grouper.possible) for grouper in groupers]
         best: MemoryPlan | None = None
         limits = [(int(floor * slack), index) for index, floor in enumerate(floors) for slack in _SLACKS]
