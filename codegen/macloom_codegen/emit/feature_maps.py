@@ -4,7 +4,10 @@ from macloom_codegen.emit.scheduled import Access, Arrangement, Form, Storage
 from macloom_simulator.config.description import Shape
 from macloom_simulator.isa.maps import inside
 from macloom_simulator.isa.ops import BRICK_DEPTH, CHAIN_BUFFERS, FeatureMap, Layout
-from macloom_simulator.support.integers import ceil_div
+from macloom_simulator.support.integers import ceil_div, round_up
+
+# A map of one pixel never uses its strides. If all have the same, fewer registers change between kernels.
+_VECTOR_STRIDE = 4096
 
 
 def feature_map(
@@ -67,6 +70,8 @@ def feature_map(
         if width > 1 and stride_x != BRICK_DEPTH * element:
             return None
         stride_x = BRICK_DEPTH * element
+    elif height == width == 1 and stride_c == element:
+        stride_y = stride_x = round_up(depth * element, _VECTOR_STRIDE)
     return FeatureMap(
         Shape(height, width, depth), storage.region, bases, stride_y, stride_x, stride_c,
         height0, height0, width0, layout, 8 * element, access.dtype.kind == "i", zero_point,
