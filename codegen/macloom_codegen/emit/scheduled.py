@@ -65,6 +65,19 @@ class Access(NamedTuple):
         _, stride_x, stride_c = self.strides
         return (self.shape.width - 1) * stride_x + (self.shape.depth - 1) * stride_c + self.dtype.itemsize
 
+    def rows(self, first: int, count: int) -> "Access":
+        """The feature map of some of its rows."""
+        return self._replace(
+            shape=self.shape._replace(height=count), offset=self.offset + first * self.stride_y
+        )
+
+    def turned(self) -> "Access":
+        """The same elements, with rows and columns exchanged."""
+        height, width, depth = self.shape
+        return self._replace(
+            shape=Shape(width, height, depth), stride_y=self.stride_x, stride_x=self.stride_y
+        )
+
 
 @dataclass(eq=False)
 class Step:

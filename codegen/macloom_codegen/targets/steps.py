@@ -35,10 +35,6 @@ def upright(step: Step) -> Step:
     ):
         return step
 
-    def turned(access: Access) -> Access:
-        shape = Shape(access.shape.width, 1, access.shape.depth)
-        return access._replace(shape=shape, stride_y=access.stride_x, stride_x=access.stride_y)
-
     top, left, bottom, right = window.padding
     if top or bottom:
         return step
@@ -46,8 +42,8 @@ def upright(step: Step) -> Step:
     written = step.written
     return replace(
         step,
-        inputs=tuple(map(turned, step.inputs)),
-        output=turned(step.output),
+        inputs=tuple(map(Access.turned, step.inputs)),
+        output=step.output.turned(),
         arithmetic=replace(step.arithmetic, window=window),
         weights=None if step.weights is None else step.weights.transpose(0, 2, 1, 3),
         written=written

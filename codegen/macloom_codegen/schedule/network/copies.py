@@ -1,4 +1,4 @@
-"""The steps that copy a tensor between any two strided places. Each is a 1x1 average pool."""
+"""The steps that copy a tensor between any two strided places. Most are 1x1 average pools."""
 
 import math
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from macloom_codegen.emit.scheduled import Access, Buffer, Step
 from macloom_codegen.graph import Array, Layer, Tensor
 from macloom_codegen.graph.primitives import Arithmetic, Primitive
 from macloom_codegen.graph.strided import Axis, merged
+from macloom_codegen.schedule.network.interleaving import interleaved
 from macloom_codegen.targets.target import Target
 from macloom_simulator.config.description import Config, Shape
 from macloom_simulator.support.integers import ceil_div
@@ -147,7 +148,8 @@ def _steps(
         ofm = Access(
             target.buffer, shape, write + skipped[1], rows.strides[1], columns.strides[1], dtype, stride_c
         )
-        yield Step(Primitive.AVERAGE_POOL, (ifm,), ofm, Arithmetic(), layers)
+        copy = Step(Primitive.AVERAGE_POOL, (ifm,), ofm, Arithmetic(), layers)
+        yield from [copy] if npu.reorders or npu.conservative else interleaved(copy, npu)
 
 
 def _halfway(tensor: Tensor, source: Side, target: Side, mirrors: bool) -> Side:

@@ -12,7 +12,6 @@ import numpy as np
 from macloom_codegen.emit.scheduled import Access, Buffer, Step
 from macloom_codegen.graph import Layer, Tensor
 from macloom_codegen.graph.primitives import Arithmetic, Primitive
-from macloom_simulator.config.description import Shape
 from macloom_simulator.support.integers import ceil_div
 
 _PIECE = 1 << 16  # channels that any NPU takes in one kernel
@@ -38,7 +37,7 @@ def _is_copy(step: Step) -> bool:
 
 
 def _is_plain(access: Access) -> bool:
-    return not any(_repeats_rows(each) for each in (access, _turned(access))) and not _is_transposed(access)
+    return not any(_repeats_rows(each) for each in (access, access.turned())) and not _is_transposed(access)
 
 
 def _repeats_rows(access: Access) -> bool:
@@ -53,29 +52,17 @@ def _copies(source: Access, target: Access, layers: tuple[Layer, ...]) -> Iterat
     """The steps of a copy. Repeated rows are made by doubling, so n of them take about 2 log n steps."""
     if _repeats_rows(source):
         height = source.shape.height
-        half = _rows(source, 0, ceil_div(height, 2))
+        half = source.rows(0, ceil_div(height, 2))
         if not _is_plain(half):
             repeated, half = half, _dense_like(half)
             yield from _copies(repeated, half, layers)
         for first, count in ((0, half.shape.height), (half.shape.height, height // 2)):
-            yield from _copies(_rows(half, 0, count), _rows(target, first, count), layers)
+            yield from _copies(half.rows(0, count), target.rows(first, count), layers)
     elif not _is_plain(source):
-        yield from _copies(_turned(source), _turned(target), layers)
+        yield from _copies(source.turned(), target.turned(), layers)
     else:
         for read, written in zip(_poolable(source), _poolable(target), strict=True):
             yield Step(Primitive.AVERAGE_POOL, (read,), written, Arithmetic(), layers)
-
-
-def _rows(access: Access, first: int, count: int) -> Access:
-    shape = access.shape._replace(height=count)
-    return access._replace(shape=shape, offset=access.offset + first * access.stride_y)
-
-
-def _turned(access: Access) -> Access:
-    height, width, depth = access.shape
-    return access._replace(
-        shape=Shape(width, height, depth), stride_y=access.stride_x, stride_x=access.stride_y
-    )
 
 
 def _dense_like(access: Access) -> Access:

@@ -24,7 +24,7 @@ from macloom_codegen.schedule.network.copies import Side, copy_steps
 from macloom_codegen.schedule.network.geometry import settle_geometry
 from macloom_codegen.schedule.network.plain_strides import with_plain_strides
 from macloom_codegen.schedule.network.subgraphs import visits
-from macloom_codegen.schedule.network.unrolled import with_early_products
+from macloom_codegen.schedule.network.unrolled import with_joined_products
 from macloom_codegen.state import STATE_REGIONS, Holding, held_bytes, holdings
 from macloom_codegen.targets.steps import computing_step, upright
 from macloom_codegen.targets.target import Target
@@ -44,7 +44,7 @@ class Segment:
     buffers: list[Buffer]  # of its operands and results
     steps: list[Step] | None = None  # None for a host operator; empty for a section of views alone
     # Other steps for the same results, if there are any.
-    faster: list[Step] | None = None  # which take more SRAM: gathered convolutions and early products
+    faster: list[Step] | None = None  # which take more SRAM: gathered convolutions and joined products
     leaner: list[Step] | None = None  # which take more cycles: averages in bands
     function: Function | None = None  # that it is a node of; None for a hand-over, which is in none
 
@@ -179,9 +179,10 @@ def _section(
         return [*chain(*(found | changed).values())] if changed else None
 
     own, faster = [*chain(*found.values())], rewritten(is_thin, gathered)
-    faster, leaner = with_early_products(faster or own) or faster, rewritten(is_global_average, banded)
-    others = (each and target.prepared(each) for each in (faster, leaner))
-    return Segment(section, shared, target.prepared(own), next(others), next(others))
+    faster = with_joined_products(faster or own, target.limits.dimension) or faster
+    leaner = rewritten(is_global_average, banded)
+    prepared = target.prepared
+    return Segment(section, shared, prepared(own), faster and prepared(faster), leaner and prepared(leaner))
 
 
 class _SourceFinder:
