@@ -14,14 +14,13 @@ from macloom_codegen.schedule import (
     ParetoPoint,
     Progress,
     Schedule,
+    Scheduler,
     SectionCode,
     Segment,
     Sources,
     constrain_interface,
     listing,
     network_of,
-    pareto_points,
-    schedule,
 )
 from macloom_codegen.targets.families import target_for
 from macloom_codegen.targets.target import Target
@@ -41,29 +40,25 @@ def generate(
     sources: Sources | None = None,
     dump_schedule: Callable[[str], None] | None = None,
     conventions: Conventions = USUAL,
+    take_front: Callable[[list[ParetoPoint]], None] | None = None,
 ) -> Program:
     """The Program of a module, which is used up. Raises CheckFailed if no schedule fits the memories.
 
-    `dump_schedule` is given the listing of the schedule that is chosen.
+    `dump_schedule` is given the listing of the schedule that is chosen, and `take_front` the Pareto front.
     """
     target = target_for(config.npu, conventions.conservative) if config.npu else None
     network = _network(module, config, target, sources or {}, conventions)
     constrain_interface(network, conventions)
-    best = schedule(network, config, target, optimise, sram, progress)
+    scheduler = Scheduler(network, config, target, progress)
+    best = scheduler.best(optimise, sram)
+    if take_front:
+        take_front(scheduler.front())
     if dump_schedule:
         dump_schedule(listing(best))
     program = _program(module, config, best, conventions)
     has_limit = sram is not None or config.port(config.placement.cache).size is not None
     program.notes += _notes(best, is_unlimited=optimise == "speed" and not has_limit)
     return program
-
-
-def pareto(
-    module: Module, config: Config, sources: Sources, progress: Progress | None, conventions: Conventions
-) -> list[ParetoPoint]:
-    """The schedules of a module that no other beats in both SRAM and cycles, the smallest first."""
-    target = target_for(config.npu, conventions.conservative) if config.npu else None
-    return pareto_points(_network(module, config, target, sources, conventions), config, target, progress)
 
 
 def _network(

@@ -13,7 +13,7 @@ from macloom_codegen.passes.context import Context
 from macloom_codegen.passes.pipeline import pipeline
 from macloom_codegen.passes.source.fold_and_infer import fold_and_infer
 from macloom_codegen.program import HostOperator, Program
-from macloom_codegen.schedule import Progress, Sources
+from macloom_codegen.schedule import ParetoPoint, Progress, Sources
 from macloom_codegen.targets.families import target_for
 from macloom_codegen.targets.target import Target
 from macloom_simulator import jit
@@ -77,10 +77,13 @@ def compile_module(
     progress: Progress | None = None,
     dump_schedule: Callable[[str], None] | None = None,
     conventions: Conventions = USUAL,
+    take_front: Callable[[list[ParetoPoint]], None] | None = None,
 ) -> Program:
     """The Program of a source module, which is left as it is. Raises CheckFailed if no schedule fits."""
     jit.expect(warming.time_a_stream, warming.decode_weights, warming.encode_weights)
     module, sources, host_operators, notes = prepare(source, config, dump, conventions)
-    program = backend.generate(module, config, optimise, sram, progress, sources, dump_schedule, conventions)
+    program = backend.generate(
+        module, config, optimise, sram, progress, sources, dump_schedule, conventions, take_front
+    )
     program.host_operators, program.notes = host_operators, notes + program.notes
     return program

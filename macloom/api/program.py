@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from macloom.models import inspection, loading
 from macloom.models.compiling import Goal, compile_source
 from macloom.models.executable import Executable, HostOperator
-from macloom.models.front import pareto_rows
+from macloom.models.front import compile_with_front
 from macloom.models.loading import InputShapes, Loaded
 from macloom.reports.plain import plain
 from macloom.samples.tensors import TensorInfo
@@ -109,7 +109,9 @@ def pareto(
     Its `optimise` and `sram` are the arguments with which `compile` gives it.
     """
     source = loading.load_source(load_model(model), input_shapes)
-    rows = pareto_rows(source, load_config(config), Conventions(conservative=conservative))
+    _, rows = compile_with_front(
+        source, load_config(config), "size", None, Conventions(conservative=conservative)
+    )
     return [asdict(row) for row in rows]
 
 

@@ -69,7 +69,7 @@ def command(
     from macloom.models import loading
     from macloom.models.compiling import compile_source
     from macloom.models.executable import SUFFIXES
-    from macloom.models.front import pareto_rows
+    from macloom.models.front import compile_with_front
     from macloom.running import hazards
     from macloom_codegen.conventions import Conventions
     from macloom_simulator.config.naming import design_name
@@ -84,10 +84,15 @@ def command(
     conventions = Conventions(conservative=conservative)
     with output.status("compiling") as progress:
         dumps = _dumpers(dump_passes) if dump_passes else {}
-        executable = compile_source(
-            source, resolved, optimise, sram, progress=progress, conventions=conventions, **dumps
-        )
-        front = pareto_rows(source, resolved, conventions, progress) if show_pareto or html else []
+        if show_pareto or html:
+            executable, front = compile_with_front(
+                source, resolved, optimise, sram, conventions, progress=progress, **dumps
+            )
+        else:
+            front = []
+            executable = compile_source(
+                source, resolved, optimise, sram, conventions=conventions, progress=progress, **dumps
+            )
     findings = hazards.findings(executable) if check else []
     hazards.require_none(findings)
     figures = costs.of(executable)

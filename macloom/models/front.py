@@ -1,12 +1,13 @@
 """The schedules of one network that no other beats in both SRAM and cycles."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from macloom.models.loading import Loaded, about
-from macloom_codegen import backend
-from macloom_codegen.compiler import prepare
+from macloom.models.compiling import Goal, compile_source
+from macloom.models.executable import Executable
+from macloom.models.loading import Loaded
 from macloom_codegen.conventions import Conventions
+from macloom_codegen.schedule import ParetoPoint
 from macloom_simulator.config import Config
 
 
@@ -21,15 +22,16 @@ class ParetoRow:
     sram: int | None
 
 
-def pareto_rows(
-    source: Loaded, config: Config, conventions: Conventions, progress: Callable[[str], None] | None = None
-) -> list[ParetoRow]:
-    """The front, from the least SRAM to the fewest cycles."""
-    with about(source.name):
-        prepared = prepare(source.as_source(), config, conventions=conventions)
-        points = backend.pareto(prepared.module, config, prepared.sources, progress, conventions)
+def compile_with_front(
+    source: Loaded, config: Config, optimise: Goal, sram: str | None, conventions: Conventions, **options: Any
+) -> tuple[Executable, list[ParetoRow]]:
+    """What `compile_source` gives, and from the same search the front, the least SRAM first."""
+    points: list[ParetoPoint] = []
+    executable = compile_source(
+        source, config, optimise, sram, conventions=conventions, take_front=points.extend, **options
+    )
     kept = " --conservative" if conventions.conservative else ""
-    return [
+    return executable, [
         ParetoRow(
             each.sram,
             each.cycles,

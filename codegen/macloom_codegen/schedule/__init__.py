@@ -1,6 +1,6 @@
 """The scheduler: what the NPU computes when, and where each byte lies meanwhile.
 
-`schedule(network, ...)` is the way in. It takes what `network_of` makes of a lowered module, and returns a
+`Scheduler` is the way in. It takes what `network_of` makes of a lowered module, and gives a
 `Schedule`, which `listing` prints. docs/internals/scheduler.md works through an example.
 
 The vocabulary:
@@ -47,7 +47,7 @@ from macloom_codegen.schedule.listing import listing
 from macloom_codegen.schedule.network.interface import constrain_interface
 from macloom_codegen.schedule.network.steps import Network, Segment, Sources, network_of
 from macloom_codegen.schedule.operations.section import SectionCode
-from macloom_codegen.schedule.search.budgets import ParetoPoint, pareto_points, schedule
+from macloom_codegen.schedule.search.budgets import ParetoPoint, Scheduler
 from macloom_codegen.schedule.search.schedules import Schedule
 from macloom_codegen.schedule.search.search import Progress
 
@@ -56,12 +56,11 @@ __all__ = [
     "ParetoPoint",
     "Progress",
     "Schedule",
+    "Scheduler",
     "SectionCode",
     "Segment",
     "Sources",
     "constrain_interface",
     "listing",
     "network_of",
-    "pareto_points",
-    "schedule",
 ]

@@ -86,6 +86,11 @@ class Grouper:
             _, last = best[last.start]
         return Grouping(chosen[::-1], cycles) if math.isfinite(cycles) else None
 
+    def unstriped(self, budget: int) -> Grouping:
+        """The grouping in which every step runs whole."""
+        singles = self.possible.singles
+        return Grouping(singles, sum(self._cycles(single, budget - single.memory) for single in singles))
+
     def lacks_room(self, limit: int, budget: int) -> Iterator[bool]:
         """For each position, whether its step, run whole, is short of SRAM for operands or weights."""
         uses_cache = self.possible.placement.uses_cache

@@ -86,6 +86,7 @@ class PossibleGroups:
         self.sizes = {b: s.size(b) if s.region == placement.sram_region else 0 for b, s in storages.items()}
         self.live = self.timeline.live(self.sizes.__getitem__)
         self.singles = [self._single(position) for position in range(len(self.timeline.steps))]
+        self.peak = max((single.memory for single in self.singles), default=0)  # if nothing is striped
         self._striped: dict[tuple[int, int], list[Group]] = {}
 
     def striped(self, stop: int) -> Iterator[list[Group]]:

@@ -13,6 +13,7 @@ from macloom_simulator.jit import compiled
 
 _WORK = 30_000_000  # constraints looked at, in one search
 _MOST_TRIES = 4000
+_PATIENCE = 4  # a climb ends when a quarter of its tries in a row has gained nothing
 
 
 class _Packing(NamedTuple):
@@ -97,9 +98,9 @@ def _climb(
     """
     count, addresses, trial = len(sizes), work[0], work[1]
     excess = _first_fit(sizes, alignments, bounds, constraints, order, best, taken, goal)
-    random = 1
-    for _ in range(tries):
-        if excess == 0:
+    random, gained = 1, 0
+    for attempt in range(tries):
+        if excess == 0 or (attempt - gained) * _PATIENCE > tries:
             break
         # Move an item that sticks out, or one near it, to another place in the order.
         random = _next(random)
@@ -116,7 +117,7 @@ def _climb(
         _reorder(order, trial, item, beside, (random >> 8) % 4)
         tried = _first_fit(sizes, alignments, bounds, constraints, trial, addresses, taken, goal)
         if tried <= excess:
-            excess = tried
+            gained, excess = attempt if tried < excess else gained, tried
             for index in range(count):
                 order[index], best[index] = trial[index], addresses[index]
 

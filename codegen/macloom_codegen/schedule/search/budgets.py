@@ -29,57 +29,54 @@ class ParetoPoint(NamedTuple):
     budget: int | None = None
 
 
-def schedule(
-    network: Network,
-    config: Config,
-    target: Target | None,
-    optimise: str = "speed",
-    sram: int | None = None,
-    progress: Progress | None = None,
-) -> Schedule:
-    """The best schedule that is found for a goal, "balanced", "speed" or "size", within `sram` bytes.
+class Scheduler:
+    """The schedules of one network on one NPU. `target` is None where there is no NPU."""
 
-    `target` is None where there is no NPU. Raises CheckFailed if no schedule fits the budget or the memories.
-    """
-    if target is not None and network.steps:
-        return _best_within(Search(network, config, target, progress or _ignore), config, optimise, sram)
-    only = _host_schedule(network, config)
-    _require_budget(only.plan, None if config.placement.has_cache else sram)
-    _require_room(only, config)
-    return only
+    def __init__(
+        self, network: Network, config: Config, target: Target | None, progress: Progress | None = None
+    ) -> None:
+        self._network, self._config = network, config
+        self._search = (
+            Search(network, config, target, progress or _ignore) if target and network.steps else None
+        )
 
+    def best(self, optimise: str = "speed", sram: int | None = None) -> Schedule:
+        """The best schedule that is found for a goal, "balanced", "speed" or "size", within `sram` bytes.
 
-def pareto_points(
-    network: Network, config: Config, target: Target | None, progress: Progress | None = None
-) -> list[ParetoPoint]:
-    """The schedules that no other beats in both SRAM and cycles, the smallest first.
+        Raises CheckFailed if no schedule fits the budget or the memories.
+        """
+        if self._search:
+            return _best_within(self._search, self._config, optimise, sram)
+        only = measured(host_plan(self._network), {}, self._config.placement)
+        _require_budget(only.plan, None if self._config.placement.has_cache else sram)
+        _require_room(only, self._config)
+        return only
 
-    They are picked from the smallest, the fastest, and the fastest within budgets that rise geometrically
-    from one to the other.
-    """
-    if target is None or not network.steps:
-        return [ParetoPoint(_host_schedule(network, config).sram, 0)]
-    search = Search(network, config, target, progress or _ignore)
+    def front(self) -> list[ParetoPoint]:
+        """The schedules that no other beats in both SRAM and cycles, the smallest first.
 
-    def point(optimise: str, budget: int | None = None) -> ParetoPoint:
-        best = _best_within(search, config, optimise, budget)
-        return ParetoPoint(best.sram, search.cycles(best), optimise, budget)
+        They are picked from the smallest, the fastest, and the fastest within budgets that rise geometrically
+        from one to the other.
+        """
+        search = self._search
+        if search is None:
+            return [ParetoPoint(self.best().sram, 0)]
 
-    points = [point("size"), fastest := point("speed")]
-    least, intervals = search.least_sram(), _PARETO_POINTS - 1
-    start = max(least, fastest.sram // 64, 1)
-    spaced = (int(start * (fastest.sram / start) ** (index / intervals)) for index in range(1, intervals))
-    budgets = {ladder.rung_below(search, budget) for budget in spaced}
-    points += [point("speed", budget) for budget in sorted(budgets) if budget >= least]
-    return pareto_front(points, lambda each: (each.sram, each.cycles))
+        def point(optimise: str, budget: int | None = None) -> ParetoPoint:
+            best = self.best(optimise, budget)
+            return ParetoPoint(best.sram, search.cycles(best), optimise, budget)
+
+        points = [point("size"), fastest := point("speed")]
+        least, intervals = search.least_sram(), _PARETO_POINTS - 1
+        start = max(least, fastest.sram // 64, 1)
+        spaced = (int(start * (fastest.sram / start) ** (index / intervals)) for index in range(1, intervals))
+        budgets = {ladder.rung_below(search, budget) for budget in spaced}
+        points += [point("speed", budget) for budget in sorted(budgets) if budget >= least]
+        return pareto_front(points, lambda each: (each.sram, each.cycles))
 
 
 def _ignore(message: str) -> None:
     pass
-
-
-def _host_schedule(network: Network, config: Config) -> Schedule:
-    return measured(host_plan(network), {}, config.placement)
 
 
 def _best_within(search: Search, config: Config, optimise: str, sram: int | None) -> Schedule:

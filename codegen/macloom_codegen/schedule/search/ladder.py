@@ -14,7 +14,7 @@ from macloom_simulator.support.integers import round_up
 
 _NEGLIGIBLE = 1.003  # fewer cycles by less than this factor do not justify more SRAM
 _LITTLE_FLASH = 1.01  # unless saving the SRAM takes more flash than this factor
-_WORTH_SAVING = 4096  # bytes of SRAM, for which the balanced goal searches a second rung
+_WORTH_SAVING = 4096  # bytes of SRAM, for which the balanced goal tries a second budget
 _LEAST_LUCK = 0.015  # of its cycles, by which a rung of even a large network may be unlucky
 _MANY_STEPS = 200  # a network with more has half as many rungs, and one with twice that a quarter
 
@@ -24,6 +24,7 @@ def fastest(search: Search, budget: int | None) -> Schedule | None:
 
     It goes down the ladder until a rung is slower than the best by more than bad luck explains, since lower
     ones will be slower still. An unlucky choice loses at most about the time of a layer or two.
+    The balanced goal's schedule competes too, wherever whole feature maps fit.
     """
     luck = max(1.5 / max(search.layers, 1), _LEAST_LUCK)
     found: dict[Schedule, int] = {}
@@ -31,19 +32,18 @@ def fastest(search: Search, budget: int | None) -> Schedule | None:
         found[schedule] = search.cycles(schedule)
         if found[schedule] > min(found.values()) * (1 + luck):
             break
-    roomy, _ = search.modest_budgets()
-    if search.unlimited().sram <= roomy and (budget is None or roomy <= budget):
-        schedule = balanced(search)  # its rungs may lie above the top one, where the descent began
-        found[schedule] = search.cycles(schedule)
+    if budget is None or budget >= search.whole_sram():
+        schedule = balanced(search)
+        if budget is None or schedule.sram <= budget:
+            found[schedule] = search.cycles(schedule)
     return _leanest(found) if found else None
 
 
 def balanced(search: Search) -> Schedule:
     """The schedule with modest room for weights, or with less still if that is as fast."""
     roomy, lean = search.modest_budgets()
-    first = search.within(roomy)
-    assert first is not None  # whole feature maps fit
-    second = search.within(lean) if first.sram - lean >= _WORTH_SAVING else None
+    first = search.modest(roomy)
+    second = search.modest(lean) if first.sram - lean >= _WORTH_SAVING else None
     return _leanest({each: search.cycles(each) for each in (first, second)}) if second else first
 
 
@@ -103,9 +103,8 @@ def _downwards(search: Search, budget: int | None) -> Iterator[Schedule]:
     """The schedule of each rung within a budget that has one, the highest first.
 
     The top rung is the SRAM that a search takes when it has no limit, and the lowest is the least that works.
-    The budgets of the balanced goal are rungs too.
     """
-    top, modest = search.unlimited(), search.modest_budgets()
+    top = search.unlimited()
     if budget is None or budget >= top.sram:
         yield top
         budget = top.sram - 1
@@ -114,7 +113,7 @@ def _downwards(search: Search, budget: int | None) -> Iterator[Schedule]:
         if schedule and schedule.sram <= budget:  # it may need less than its rung allows
             yield schedule
     while budget > 0 and (budget > search.whole_sram() or budget > search.least_sram()):
-        rung = max([rung_below(search, budget), *(each for each in modest if each <= budget)])
+        rung = rung_below(search, budget)
         if rung <= search.whole_sram() and rung <= search.least_sram():
             break
         if schedule := search.within(rung):

@@ -1,17 +1,15 @@
 """The search for memory plans, over orders, placements and groupings, by estimates alone."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from macloom_codegen.emit.scheduled import Arrangement
 from macloom_codegen.schedule.cascades.grouping import Grouper, Grouping, least_memory
 from macloom_codegen.schedule.cascades.groups import Cascades, PossibleGroups
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
 from macloom_codegen.schedule.costs.blocks import BlockSearch
 from macloom_codegen.schedule.costs.buffering import Buffering
-from macloom_codegen.schedule.memory.extents import extents_of, peak_of
 from macloom_codegen.schedule.memory.layouts import choose_layouts
+from macloom_codegen.schedule.memory.piecewise import Piecewise
 from macloom_codegen.schedule.memory.plan import MemoryPlan, allocate
 from macloom_codegen.schedule.network.order import lean_timelines, timelines
 from macloom_codegen.schedule.network.steps import Network
@@ -26,7 +24,6 @@ _SLACKS = (1.0, 1.02, 1.05, 1.1, 1.2)  # times the least memory, since looser pl
 _MOST_PLANS = 2
 _WORST_ESTIMATE_KEPT = 1.15  # times the best estimate
 _FITTING_ATTEMPTS = 3
-_PIECES_PAY = 0.9  # times the peak of whole buffers
 
 
 class _Candidate(NamedTuple):
@@ -61,6 +58,7 @@ class Planner:
         self._timelines, self._lean = timelines(network), lean_timelines(network)
         self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines + self._lean}
         self._groupers: dict[tuple[Timeline, BufferPlacement], Grouper] = {}
+        self._pieces = [Piecewise(self._grouper(each, _ALL_IN_ARENA).possible) for each in self._timelines]
         self._plain: MemoryPlan | None = None
         self._smallest: MemoryPlan | None = None
 
@@ -74,36 +72,41 @@ class Planner:
     def smallest(self) -> MemoryPlan:
         """The plan with the smallest arena that is found, which may be the plain one. It uses no cache."""
         if self._smallest is None:
-            found, plain = self._find_smallest(), self.plain()
-            plans = [*filter(None, [found]), plain, *self._piecewise]
-            self._smallest = min(plans, key=lambda plan: plan.sram)
+            plain = self.plain()
+            best = min(filter(None, (self._find_smallest(), plain)), key=_sram)
+            self._smallest = min([best, *self._piecewise(best.sram - 1)], key=_sram)
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
         """A few plans that fit in `budget`, the likeliest first. Feature maps get `shares` of it in turn."""
-        plans = self._promising(self._timelines, budget, shares)
-        if not self._has_cache:
-            plans += (plan for plan in self._piecewise if plan.sram <= budget < plan.peak)
-        return plans or self._promising(self._lean, budget, shares)
+        plans = self._likeliest(self._candidates(self._timelines, budget, shares), budget)
+        plans += [] if self._has_cache else self._piecewise(budget)
+        return plans or self._likeliest(self._candidates(self._lean, budget, shares), budget)
 
-    @cached_property
-    def _piecewise(self) -> list[MemoryPlan]:
-        """Plans without stripes, for the timelines that save much if buffers share their unused pieces.
+    def modest(self, budget: int) -> list[MemoryPlan]:
+        """A few plans that have stripes only where feature maps would not fit. They are quick to find."""
+        if self._has_cache:
+            return self.promising(budget)
+        groupers = (self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines)
+        candidates = (
+            _Candidate(each, each.unstriped(budget), budget)
+            if each.possible.peak <= budget
+            else _candidate(each, budget, budget)
+            for each in groupers
+        )
+        return self._likeliest(filter(None, candidates), budget) + self._piecewise(budget)
+
+    def _piecewise(self, budget: int) -> list[MemoryPlan]:
+        """The plans without stripes that fit in `budget` only because buffers share their unused pieces.
 
         Groupings miss these: they count each buffer as whole, and a cascade works on all its pieces at once.
         """
-        plans = []
-        for timeline in self._timelines:
-            singles = self._grouper(timeline, _ALL_IN_ARENA).possible.singles
-            storages = {
-                b: _ALL_IN_ARENA.whole(b)._replace(arrangement=Arrangement.DENSE) for b in timeline.first
-            }
-            if peak_of(singles, extents_of(timeline, singles, storages)) < peak_of(singles, {}) * _PIECES_PAY:
-                plans.append(allocate(timeline, _ALL_IN_ARENA, singles, storages, piecewise=True))
-        return plans
+        plans = (each.plan for each in self._pieces if budget < each.possible.peak and each.least <= budget)
+        return [plan for plan in plans if plan.sram <= budget]
 
-    def _promising(self, among: list[Timeline], budget: int, shares: tuple[float, ...]) -> list[MemoryPlan]:
-        candidates = sorted(self._candidates(among, budget, shares), key=lambda each: each.grouping.cycles)
+    def _likeliest(self, found: Iterable[_Candidate], budget: int) -> list[MemoryPlan]:
+        """The plans of the few candidates with the best estimates, and one without stripes if it fits."""
+        candidates = sorted(found, key=lambda each: each.grouping.cycles)
         plans: list[MemoryPlan] = []
         seen = set()
         for candidate in candidates:
@@ -121,9 +124,8 @@ class Planner:
     def _unstriped(self, groupers: list[Grouper], budget: int) -> list[MemoryPlan]:
         """The first plan without stripes that fits. Estimates miss early loads, so they underrate it."""
         for grouper in dict.fromkeys(groupers):
-            singles = grouper.possible.singles
-            if max(single.memory for single in singles) <= budget:
-                plan = self._plan(_Candidate(grouper, Grouping(singles, 0), budget))
+            if grouper.possible.peak <= budget:
+                plan = self._plan(_Candidate(grouper, Grouping(grouper.possible.singles, 0), budget))
                 if plan.sram <= budget:
                     return [plan]
         return []
@@ -196,6 +198,10 @@ class Planner:
             limit = min(candidate.limit, plan.peak) - (plan.sram - budget) * attempt // 2
             candidate = _candidate(first.grouper, limit, budget)
         return None
+
+
+def _sram(plan: MemoryPlan) -> int:
+    return plan.sram
 
 
 def _candidate(grouper: Grouper, limit: int, budget: int, thorough: bool = False) -> _Candidate | None:

@@ -42,6 +42,7 @@ class Search:
         self._builder = SectionBuilder(target, self._blocks, self._bufferings)
         self._config = config
         self._found: dict[int, Schedule | None] = {}  # by budget
+        self._modest: dict[int, Schedule] = {}
         self._unlimited: Schedule | None = None
         self._cycles: WeakKeyDictionary[Schedule, int] = WeakKeyDictionary()
         self._state = 0 if config.placement.has_cache else network.state_bytes  # in the SRAM, but in no plan
@@ -61,6 +62,14 @@ class Search:
         """The budgets of the balanced goal: whole feature maps with some room for weights, and with less."""
         room = min(self._planner.plain().sram // _MODEST_SHARE, _MODEST_ROOM)
         return self.whole_sram() + room, self.whole_sram() + room // _MODEST_SHARE
+
+    def modest(self, budget: int) -> Schedule:
+        """The schedule that a quick search finds within a budget in which whole feature maps fit."""
+        if budget not in self._modest:
+            self._progress(f"scheduling within {budget:,} bytes")
+            plans = self._planner.modest(budget - self._state) or [self._planner.plain()]
+            self._modest[budget] = self._best(plans, budget - self._state)
+        return self._modest[budget]
 
     def smallest(self) -> Schedule:
         """The schedule with the smallest arena. If there is a cache, it stays empty."""

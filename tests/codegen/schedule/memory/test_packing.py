@@ -79,10 +79,10 @@ def test_lineages_that_run_side_by_side_each_get_room_to_drift():
     """Four lineages take turns, and each result must lie at least 2 bytes from its source of 100."""
     lanes, count = 4, 80
     forbidden = [[] for _ in range(count)]
-    for new, old in ((new, old) for new in range(count) for old in range(max(new - lanes, 0), new)):
-        reach = 2 if new - old == lanes else 100
-        forbidden[new].append((old, -reach, reach))
-        forbidden[old].append((new, -reach, reach))
+    for i, j in permutations(range(count), 2):
+        if abs(i - j) <= lanes:
+            reach = 2 if abs(i - j) == lanes else 100
+            forbidden[i].append((j, -reach, reach))
     problem = in_order([100] * count, forbidden)
     addresses = pack_lineages(problem, [(item, item - lanes) for item in range(lanes, count)], 402)
     assert problem.top(addresses) == lanes * 102
