@@ -17,8 +17,10 @@ from macloom.verification.delegates import delegate_of
 from macloom.verification.request import Request
 from macloom.verification.results import Verdict
 from macloom.verification.tensor_folder import compare_with_folder
+from macloom_codegen import warming
 from macloom_codegen.graph import Module
 from macloom_codegen.program import HostOperator, Program
+from macloom_simulator import jit
 from macloom_simulator.config import ConfigLike, load_config
 from macloom_simulator.support.errors import Error
 
@@ -54,6 +56,7 @@ def subject_of(
     source = loading.load_source(first, shapes)
     if isinstance(second, Path):
         return Subject(None, partial(compare_with_folder, source, second))
+    jit.expect(warming.decode_weights)  # before the timing model, which is needed last
     executable = compile_source(source, load_config(config)) if second is None else _opened(second, config)
     if second is None or not executable.program.methods:
         return Subject(executable, partial(compare, source, executable))

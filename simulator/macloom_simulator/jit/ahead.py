@@ -15,7 +15,7 @@ from macloom_simulator.support.cores import cores
 
 Job = Callable[[], object]  # a function at the top of a module, which runs some routines once
 
-_SCRIPT = "import pkgutil, sys\nfor name in sys.argv[1:]: pkgutil.resolve_name(name)()"
+_SCRIPT = "import gc, pkgutil, sys\ngc.disable()\nfor name in sys.argv[1:]: pkgutil.resolve_name(name)()"
 _expected: dict[Job, bool] = {}  # whether each has been started
 
 

@@ -151,6 +151,9 @@ def _without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # these two make them all old, or the next collection would visit them
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

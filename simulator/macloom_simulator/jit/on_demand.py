@@ -60,7 +60,7 @@ class _CompiledFunction:
             return _checked_front_end().lower(self._function, arguments).to_bytes()
 
         stored = kept(f"{self._function.__qualname__} IR", _key(self._source, arguments), lower)
-        return compile_ir(Ir.from_bytes(stored))
+        return compile_ir(Ir.from_bytes(stored), unroll=False)
 
 
 @cache
