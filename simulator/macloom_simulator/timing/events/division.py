@@ -1,7 +1,16 @@
 """Dividing kernels into blocks, bands, strips and jobs, each with its costs and its room in the RAMs."""
 
 from macloom_simulator.jit import compiled
-from macloom_simulator.timing import blocks
+from macloom_simulator.timing.blocks import (
+    accumulator_room,
+    band_height,
+    ceil_div,
+    input_room,
+    kept_slices,
+    layers,
+    mac_cycles,
+    strip_depth,
+)
 from macloom_simulator.timing.events import bursts
 from macloom_simulator.timing.events.state import BLOCKED, RECENT, FetcherState, NpuState, OpLog, StripState
 from macloom_simulator.timing.records import ELEMENTWISE, INPUT, MOST_STRIPS, MachineRecord, OpRecord
@@ -24,10 +33,10 @@ def begin_job(state: NpuState, machine: MachineRecord, op: OpRecord, index: int,
     if jobs.columns_first:
         down, across = sub_window % jobs.sub_rows, sub_window // jobs.sub_rows
     kind = 4 * (part + 1 == jobs.slices) + 2 * (down + 1 == jobs.sub_rows) + (across + 1 == jobs.sub_columns)
-    sets = jobs.sets[kind] * blocks.layers(op, box.back - box.front)
+    sets = jobs.sets[kind] * layers(op, box.back - box.front)
     job.op, job.strip, job.finish = index, fetcher.first_strip, BLOCKED
     job.strips = state.strips_begun - job.strip
-    job.mac_cycles = sets * blocks.mac_cycles(op, box.bottom - box.top, box.right - box.left)
+    job.mac_cycles = sets * mac_cycles(op, box.bottom - box.top, box.right - box.left)
     job.decoder_cycles = (
         sets * op.rates.decoder_cycles * ((box.bottom - box.top) / (block.bottom - block.top))
     )
@@ -72,10 +81,10 @@ def end_job(state: NpuState, op: OpRecord) -> None:
 @compiled
 def _begin_kernel(fetcher: FetcherState, machine: MachineRecord, op: OpRecord) -> None:
     height = min(op.block_height, op.height)
-    fetcher.band_height = blocks.band_height(op, height)
-    fetcher.in_flight = machine.jobs_in_flight * blocks.ceil_div(height, fetcher.band_height)
-    room = blocks.input_room(machine, op, op.block_height, op.block_width, op.block_depth)
-    fetcher.kept = blocks.kept_slices(machine, op, room)
+    fetcher.band_height = band_height(op, height)
+    fetcher.in_flight = machine.jobs_in_flight * ceil_div(height, fetcher.band_height)
+    room = input_room(machine, op, op.block_height, op.block_width, op.block_depth)
+    fetcher.kept = kept_slices(machine, op, room)
 
 
 @compiled
@@ -111,9 +120,9 @@ def _begin_band(state: NpuState, machine: MachineRecord, op: OpRecord, index: in
     band.bottom = band.top + height
     fetcher.rows_left -= height
     depth = band.back - band.front
-    fetcher.input_room = blocks.input_room(machine, op, height, band.right - band.left, depth)
+    fetcher.input_room = input_room(machine, op, height, band.right - band.left, depth)
     fetcher.first_strip, fetcher.sets_done = state.strips_begun, 0.0
-    step = blocks.strip_depth(op, depth)
+    step = strip_depth(op, depth)
     for front in range(band.front, band.back, step):
         strip = state.strips[state.strips_begun % RECENT]
         strip.box, strip.op, strip.ready = band, index, ready
@@ -135,7 +144,7 @@ def _begin_strip(state: NpuState, machine: MachineRecord, op: OpRecord, strip: S
     for operand in range(op.operand_count):
         bursts.begin_operand(fetcher.walk, op.operands[operand], box, bursts.ANY_DEPTH)
         strip.operands_end += bursts.box_bytes(op.operands[operand], fetcher.walk.box)
-    room = blocks.accumulator_room(machine, op, box.bottom - box.top, box.right - box.left, depth)
+    room = accumulator_room(machine, op, box.bottom - box.top, box.right - box.left, depth)
     _place_strip(state, machine, strip, room)
     state.strips_begun += 1
 
