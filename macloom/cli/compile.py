@@ -13,6 +13,8 @@ from macloom_simulator.support import suffixes
 
 if TYPE_CHECKING:
     from macloom.models.compiling import Goal
+    from macloom.models.executable import Executable
+    from macloom.running.hazards import Finding
 
 
 @click.command()
@@ -64,13 +66,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Compile a quantised network to NPU commands, in a file that TFLite Micro loads."""
-    from macloom.cli import pareto
     from macloom.deploying import c_model
     from macloom.models import loading
     from macloom.models.compiling import compile_source
     from macloom.models.executable import SUFFIXES
-    from macloom.models.front import compile_with_front
-    from macloom.running import hazards
     from macloom_codegen.conventions import Conventions
     from macloom_simulator.config.naming import design_name
 
@@ -85,6 +84,9 @@ def command(
     with output.status("compiling") as progress:
         dumps = _dumpers(dump_passes) if dump_passes else {}
         if show_pareto or html:
+            from macloom.cli import pareto
+            from macloom.models.front import compile_with_front
+
             executable, front = compile_with_front(
                 source, resolved, optimise, sram, conventions, progress=progress, **dumps
             )
@@ -93,8 +95,7 @@ def command(
             executable = compile_source(
                 source, resolved, optimise, sram, conventions=conventions, progress=progress, **dumps
             )
-    findings = hazards.findings(executable) if check else []
-    hazards.require_none(findings)
+    findings = _findings(executable) if check else []
     figures = costs.of(executable)
     executable.save(target, symbol, section)
     if html:
@@ -114,6 +115,15 @@ def command(
     costs.show_host_operators(executable.host_operators)
     if front:
         pareto.show(front)
+
+
+def _findings(executable: "Executable") -> list["Finding"]:
+    """The warnings about a program's commands. An error among them is raised."""
+    from macloom.running import hazards
+
+    found = hazards.findings(executable)
+    hazards.require_none(found)
+    return found
 
 
 def _dumpers(folder: Path) -> dict[str, Callable[..., None]]:

@@ -102,16 +102,20 @@ class Executable:
 
     def save(self, path: StrPath, symbol: str | None = None, section: str | None = None) -> None:
         """Write a .tflite file or, by the name's suffix, Vela's raw format or a C array with its header."""
-        from macloom_codegen.formats.compiled import raw  # slow to import
-        from macloom_codegen.linking import linked
-
         is_raw = suffixes.choose(path, SUFFIXES) == ".npz"
         c_model.check(path := as_path(path), symbol, section)
-        content = raw.write(linked(self.program)) if is_raw else vela.write(self.program)
+        content = _as_raw(self.program) if is_raw else vela.write(self.program)
         if c_model.is_source(path):
             c_model.save(path, content, self.program, tensor_arena(content), symbol, section)
         else:
             write_atomically(path, content)
+
+
+def _as_raw(program: Program) -> bytes:
+    from macloom_codegen.formats.compiled import raw  # slow to import
+    from macloom_codegen.linking import linked
+
+    return raw.write(linked(program))
 
 
 def host_operators_of(program: Program) -> list[HostOperator]:

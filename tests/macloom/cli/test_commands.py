@@ -273,3 +273,19 @@ def test_help_config_and_inspect_import_no_numba(cli):
         "sys.exit(any(statuses) or any(name in sys.modules for name in ('numba', 'llvmlite', 'hypothesis')))"
     )
     subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+
+
+def test_a_plain_compilation_imports_nothing_that_it_does_not_use(cli):
+    assert cli("compile net.tflite -o first.tflite").status == 0  # its routines are then kept
+    script = (
+        "import sys; from macloom.cli import execute; "
+        "assert not execute(['compile', 'net.tflite', '-o', 'again.tflite']); print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].split()
+    unused = (
+        *("numba", "rich", "hypothesis", "PIL", "importlib.metadata"),
+        *("macloom.api", "macloom.cli.run", "macloom.running", "macloom.sweeping", "macloom.reports.page"),
+        *("macloom_codegen.formats.sources.mlir", "macloom_codegen.formats.compiled.pte"),
+        *("macloom_codegen.formats.compiled.raw", "macloom_simulator.engine", "macloom_simulator.checks"),
+    )
+    assert "macloom_codegen.compiler" in imported and not set(unused) & set(imported)
