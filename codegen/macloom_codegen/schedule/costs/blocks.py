@@ -65,6 +65,12 @@ class BlockSearch:
         boxes = max(height / (rows or height), 1) * max(channels / (depth or channels), 1)
         return one * (boxes + math.ceil(boxes)) / 2  # the last box is smaller, but not in proportion
 
+    def has_forms(self, step: Step, rows: int = 0) -> bool:
+        """Whether a box of so many rows might run faster in another form than the plain one."""
+        height, _, channels = step.output.shape
+        op = ScheduledOp(step, range(min(rows or height, height)), range(channels), (), _NO_BLOCKING)
+        return any(form != Form() for form in self._target.forms(op))
+
     def exact(self, op: ScheduledOp, weight_region: int) -> TimedBlocking:
         """The best blocking for this very box, if possible one that keeps its weight stream."""
         op = op._replace(stream=self._stream(op.step, len(op.channels), weight_region))

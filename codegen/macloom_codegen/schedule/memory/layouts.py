@@ -79,16 +79,18 @@ class _LayoutSearch:
         """Give some buffers the arrangement that is fastest for their users, and return whether it is new."""
         timeline = self._timeline
         users = sorted({p for buffer in buffers for p in timeline.readers[buffer] + timeline.writers[buffer]})
-        best, improved = self._cycles(users, {}), False
-        for arrangement in Arrangement:
+        # Bricks are read and written fastest, so only another form can make up for leaving them.
+        has_forms = any(self._blocks.has_forms(timeline.step(p), self._rows(p)) for p in users)
+        improved = False
+        for arrangement in Arrangement if has_forms else [Arrangement.BRICKS]:
             is_current = all(self.storages[buffer].arrangement is arrangement for buffer in buffers)
             if is_current or not all(self._allows(buffer, arrangement) for buffer in buffers):
                 continue
             changes = self._rearranged(buffers, arrangement)
             growth = self._growth(changes)
             fits = all(extra <= self._spare[position] for position, extra in growth.items())
-            if fits and (cycles := self._cycles(users, changes)) < best * _WORTHWHILE:
-                best, improved = cycles, True
+            if fits and self._cycles(users, changes) < self._cycles(users, {}) * _WORTHWHILE:
+                improved = True
                 self.storages |= changes
                 for position, extra in growth.items():
                     self._spare[position] -= extra
@@ -123,11 +125,17 @@ class _LayoutSearch:
         """The cycles of the steps at some positions after some changes, with buffered weights."""
         total = 0.0
         for position in positions:
-            step, cascade = self._timeline.step(position), self._group_at[position].cascade
+            step = self._timeline.step(position)
             storages = tuple(
                 changes.get(a.buffer) or self.storages.get(a.buffer) or self._placement.whole(a.buffer)
                 for a in step.accesses
             )
-            rows = cascade.paces[position].rate if cascade else 0
-            total += self._blocks.step_cycles(step, storages, self._placement.sram_region, rows)
+            total += self._blocks.step_cycles(
+                step, storages, self._placement.sram_region, self._rows(position)
+            )
         return total
+
+    def _rows(self, position: int) -> int:
+        """The height of the stripes at a position, or 0 if its step runs whole."""
+        cascade = self._group_at[position].cascade
+        return cascade.paces[position].rate if cascade else 0
