@@ -177,6 +177,11 @@ class Blocking(NamedTuple):
     variant: Hashable = None  # the family's own choices, such as the order of the weights
     form: Form = Form()
 
+    @property
+    def weight_order(self) -> Hashable:
+        """The part of it that decides the order of the weights. Boxes that agree in this share a stream."""
+        return self.block.depth, self.variant, self.form.transposed
+
 
 class Stream(NamedTuple):
     """The place of a box's scale streams and weight streams: the scales of each core, then the weights."""

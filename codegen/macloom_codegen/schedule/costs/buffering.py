@@ -61,6 +61,7 @@ class Outlook(NamedTuple):
     ahead: float  # bytes of weights that the port has had time to load already
     upcoming: int  # bytes of weights of the next few groups
     falls_behind: bool  # whether later kernels will wait for the port, so that its idle cycles are lost
+    is_shared: bool  # whether other steps have the same weights
 
 
 class Buffering:
@@ -131,7 +132,10 @@ class Buffering:
         read = size * places(step, step.output.shape.height, blocking)
         saved = self._saved_later(direct - read * self.per_byte, room.size, upcoming)
         scores = {Slicing(0, False, direct, read): direct - saved}
-        for depth in self._depths(step, room):
+        depths = self._depths(step, room)
+        if outlook.is_shared and step.output.shape.depth in depths:  # each slicing would be stored apart
+            depths = [step.output.shape.depth]
+        for depth in depths:
             count, slice_bytes = ceil_div(step.output.shape.depth, depth), self._sizes.of(step, depth)
             computing = self._blocks.step_cycles(step, storages, self._region, depth=depth)
             loaded = min(outlook.ahead, outlook.early_room.slots(slice_bytes) * slice_bytes)

@@ -9,6 +9,7 @@ from macloom_codegen.emit.stream import Emitter
 from macloom_codegen.schedule.cascades.groups import Group
 from macloom_codegen.schedule.costs.blocks import BlockSearch
 from macloom_codegen.schedule.costs.buffering import Buffering
+from macloom_codegen.schedule.costs.weight_sizes import WeightSizes
 from macloom_codegen.schedule.memory.plan import MemoryPlan
 from macloom_codegen.schedule.operations.clock import Clock
 from macloom_codegen.schedule.operations.constants import Constants
@@ -34,8 +35,11 @@ class SectionCode(NamedTuple):
 class SectionBuilder:
     """Makes the code of sections, for all the schedules of one search. `bufferings` is by SRAM region."""
 
-    def __init__(self, target: Target, blocks: BlockSearch, bufferings: Mapping[int, Buffering]) -> None:
+    def __init__(
+        self, target: Target, blocks: BlockSearch, sizes: WeightSizes, bufferings: Mapping[int, Buffering]
+    ) -> None:
         self._target, self._isa, self._blocks, self._bufferings = target, target.isa, blocks, bufferings
+        self._sizes = sizes
         self._emitter = Emitter(target.isa, target.kernels, target.dmas_in_flight)
 
     def build(self, plan: MemoryPlan, budget: int, tactics: Mapping[Group, Tactic]) -> SectionCode:
@@ -44,7 +48,7 @@ class SectionBuilder:
         buffering, constants = self._bufferings[plan.placement.sram_region], Constants(self._target)
         # Constant feature maps come first, so that they lie alike in all the schedules of a search.
         storages = {step: _storages(step, plan, constants, self._isa.limits) for step in steps}
-        tiler = Tiler(plan, storages, constants, self._blocks, buffering, self._emitter.suits)
+        tiler = Tiler(plan, storages, constants, self._blocks, self._sizes, buffering, self._emitter.suits)
         boxes = [
             box
             for group, tactic in tactics.items()

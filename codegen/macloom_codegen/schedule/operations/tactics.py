@@ -1,5 +1,6 @@
 """For each group, whether its weights are buffered, and in which slices."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from macloom_codegen.schedule.cascades.groups import Group
@@ -41,7 +42,7 @@ def choose_tactics(
         behind = wanted[index + 1] + weight_bytes[index] - computing[index] / buffering.per_byte
         wanted[index] = max(behind, 0) if members[index] else 0
 
-    tactics = {}
+    tactics, users = {}, Counter(sizes.original(step) for steps in members for step in steps)
     ahead = 0.0  # bytes of weights that could have been loaded by now
     for index, group in enumerate(plan.groups):
         step, room, size = timeline.steps[group.start], budget - group.memory, weight_bytes[index]
@@ -61,6 +62,7 @@ def choose_tactics(
                 ahead=ahead,
                 upcoming=sum(weight_bytes[index + 1 : index + 1 + _LOOKAHEAD]),
                 falls_behind=wanted[index + 1] > ahead - size,
+                is_shared=users[sizes.original(step)] > 1,
             )
             depth, buffered, cycles, size = buffering.slicing(step, plan.storages_of(step), outlook)
             tactics[group], held = Tactic(buffered, depth), sizes.of(step, depth) * buffered

@@ -9,11 +9,14 @@ from macloom_codegen.emit.scheduled import ScheduledOp, Step, Storage
 from macloom_codegen.schedule.cascades.groups import Group
 from macloom_codegen.schedule.costs.blocks import BlockSearch
 from macloom_codegen.schedule.costs.buffering import Buffering
+from macloom_codegen.schedule.costs.weight_sizes import WeightSizes
 from macloom_codegen.schedule.memory.plan import MemoryPlan
 from macloom_codegen.schedule.operations.constants import Constants
 from macloom_codegen.schedule.operations.tactics import Tactic
 from macloom_simulator.isa.ops import CONSTANTS_REGION
 from macloom_simulator.support.errors import Error
+
+_WORTH_SHARING = 1.1  # times a box's cycles, to use a weight stream that is stored already
 
 
 class Box(NamedTuple):
@@ -34,12 +37,15 @@ class Tiler:
         storages: Mapping[Step, tuple[Storage, ...]],
         constants: Constants,
         blocks: BlockSearch,
+        sizes: WeightSizes,
         buffering: Buffering,
         can_run: Callable[[ScheduledOp], bool],
     ) -> None:
         self._timeline, self._sram_region = plan.timeline, plan.placement.sram_region
         self._storages, self._constants = storages, constants
         self._blocks, self._buffering, self._can_run = blocks, buffering, can_run
+        self._sizes = sizes
+        self._first: dict[tuple[Step, range], ScheduledOp] = {}  # box with these weights and channels
 
     def boxes(self, group: Group, tactic: Tactic, room: int) -> Iterator[Box]:
         """The boxes of a group in running order, where `room` bytes of SRAM are free for weights."""
@@ -48,7 +54,7 @@ class Tiler:
     def unbuffered(self, box: Box) -> Box:
         """The same box, with a blocking for reading its weights straight from the constants."""
         cycles, blocking = self._blocks.exact(box.op, CONSTANTS_REGION)
-        return Box(self._with_weights(box.op._replace(blocking=blocking), cycles), box.group, cycles, False)
+        return self._box(box.op._replace(blocking=blocking), box.group, cycles, buffered=False)
 
     def _slices(self, group: Group, tactic: Tactic) -> Iterator[Box]:
         step = self._timeline.step(group.start)
@@ -58,7 +64,7 @@ class Tiler:
         for first, stop in pairwise(cuts):
             cycles, blocking = self._blocks.typical(step, storages, region, depth=stop - first)
             op = ScheduledOp(step, range(height), range(first, stop), storages, blocking)
-            yield Box(self._with_weights(op, cycles), group, cycles, tactic.buffered)
+            yield self._box(op, group, cycles, tactic.buffered)
 
     def _stripes(self, group: Group, tactic: Tactic, room: int) -> Iterator[Box]:
         assert group.cascade is not None
@@ -77,10 +83,10 @@ class Tiler:
             if len(rows) < min(pace.rate, pace.height) or not self._can_run(op):
                 cycles, blocking = self._blocks.exact(op, region)
                 op = op._replace(blocking=blocking)
-            yield Box(self._with_weights(op, cycles), group, cycles, step in resident)
+            yield self._box(op, group, cycles, step in resident)
 
-    def _with_weights(self, op: ScheduledOp, cycles: float) -> ScheduledOp:
-        """The operation with its weights encoded. Raises an Error if `cycles` shows that no block fits."""
+    def _box(self, op: ScheduledOp, group: Group, cycles: float, buffered: bool) -> Box:
+        """The box of an operation, with its weights encoded. Raises an Error if no block fits it."""
         if math.isinf(cycles):
             where = f"layer {op.step.layers[0]}" if op.step.layers else "a copy between layers"
             raise Error(
@@ -88,8 +94,14 @@ class Tiler:
                 "for a U85 raise npu.input_ram and npu.accumulator_ram"
             )
         if op.step.weights is None:
-            return op
-        return op._replace(stream=self._constants.weights(op.step, op.channels, op.blocking))
+            return Box(op, group, cycles, buffered)
+        first = self._first.setdefault((self._sizes.original(op.step), op.channels), op)
+        if first.step is not op.step and first.blocking.weight_order != op.blocking.weight_order:
+            alike = self._blocks.exact(op._replace(blocking=first.blocking), self._weight_region(buffered))
+            if alike.cycles <= cycles * _WORTH_SHARING:
+                cycles, op = alike.cycles, op._replace(blocking=alike.blocking)
+        stream = self._constants.weights(op.step, op.channels, op.blocking)
+        return Box(op._replace(stream=stream), group, cycles, buffered)
 
     def _weight_region(self, buffered: bool) -> int:
         return self._sram_region if buffered else CONSTANTS_REGION

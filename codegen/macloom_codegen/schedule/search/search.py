@@ -39,7 +39,7 @@ class Search:
             for region in {ARENA_REGION, config.placement.sram_region}
         }
         self._planner = Planner(network, config.placement.has_cache, self._blocks, self._bufferings, progress)
-        self._builder = SectionBuilder(target, self._blocks, self._bufferings)
+        self._builder = SectionBuilder(target, self._blocks, self._sizes, self._bufferings)
         self._config = config
         self._found: dict[int, Schedule | None] = {}  # by budget
         self._modest: dict[int, Schedule] = {}

@@ -30,7 +30,7 @@ class SliceEncoder:
         self._channel_bytes: dict[Step, float] = {}
 
     def encode(self, step: Step, channels: range, blocking: Blocking) -> EncodedSlice:
-        key = step, channels, blocking.block.depth, blocking.variant, blocking.form.transposed
+        key = step, channels, blocking.weight_order
         if key not in self._encoded:
             self._encoded[key] = self._encode(step, channels, blocking)
         return self._encoded[key]

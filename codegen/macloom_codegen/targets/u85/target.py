@@ -26,7 +26,7 @@ from macloom_simulator.config.description import Npu
 from macloom_simulator.isa.families import instruction_set
 from macloom_simulator.isa.ops import ARENA_REGION
 
-_FAST_ALLOWANCE = 1.3  # the fast format is tried if it is at most so many times as long as the standard one
+_FAST_ALLOWANCE = 1.2  # the fast format is tried if it is at most so many times as long as the standard one
 
 
 class U85Target:
@@ -116,7 +116,7 @@ class U85Target:
     def encode_weights(self, step: Step, channels: range, blocking: Blocking) -> EncodedSlice:
         assert isinstance(blocking.variant, Variant)
         transposed = blocking.form.transposed
-        key = step, channels, blocking.block.depth, blocking.variant, transposed
+        key = step, channels, blocking.weight_order
         if key not in self._encoded:
             first, *_ = blocking.variant.of(self._plain_outline(step, channels, Form(transposed)))
             self._encoded[key] = self._slices.encode(
