@@ -25,6 +25,13 @@ def choose_layouts(
     return search.storages
 
 
+def unpadded_layouts(
+    timeline: Timeline, placement: BufferPlacement, groups: list[Group], blocks: BlockSearch
+) -> dict[Buffer, Storage]:
+    """The storages that the search starts from. They have the sizes that it ends with, if it has no room."""
+    return _LayoutSearch(timeline, placement, groups, blocks, 0).storages
+
+
 class _LayoutSearch:
     """The best storages so far, and the bytes that they leave spare at each position."""
 

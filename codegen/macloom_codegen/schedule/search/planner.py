@@ -1,6 +1,7 @@
 """The search for memory plans, over orders, placements and groupings, by estimates alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from macloom_codegen.schedule.cascades.grouping import Grouper, Grouping, least_memory
@@ -8,7 +9,7 @@ from macloom_codegen.schedule.cascades.groups import Cascades, PossibleGroups
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
 from macloom_codegen.schedule.costs.blocks import BlockSearch
 from macloom_codegen.schedule.costs.buffering import Buffering
-from macloom_codegen.schedule.memory.layouts import choose_layouts
+from macloom_codegen.schedule.memory.layouts import choose_layouts, unpadded_layouts
 from macloom_codegen.schedule.memory.piecewise import Piecewise
 from macloom_codegen.schedule.memory.plan import MemoryPlan, allocate
 from macloom_codegen.schedule.network.order import lean_timelines, timelines
@@ -62,6 +63,14 @@ class Planner:
         self._plain: MemoryPlan | None = None
         self._smallest: MemoryPlan | None = None
 
+    @cached_property
+    def whole(self) -> int:
+        """The SRAM of the plain plan, which is known much sooner than its layouts."""
+        timeline = self._timelines[0]
+        singles = self._grouper(timeline, _ALL_IN_ARENA).possible.singles
+        storages = unpadded_layouts(timeline, _ALL_IN_ARENA, singles, self._blocks)
+        return allocate(timeline, _ALL_IN_ARENA, singles, storages).sram
+
     def plain(self) -> MemoryPlan:
         """The plan with no stripes and no padding, and with every buffer in the arena."""
         if self._plain is None:
@@ -72,9 +81,9 @@ class Planner:
     def smallest(self) -> MemoryPlan:
         """The plan with the smallest arena that is found, which may be the plain one. It uses no cache."""
         if self._smallest is None:
-            plain = self.plain()
-            best = min(filter(None, (self._find_smallest(), plain)), key=_sram)
-            self._smallest = min([best, *self._piecewise(best.sram - 1)], key=_sram)
+            found = self._find_smallest()
+            best = found if found and found.sram <= self.whole else self.plain()
+            self._smallest = min([best, *self._piecewise(best.sram - 1)], key=lambda plan: plan.sram)
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
@@ -198,10 +207,6 @@ class Planner:
             limit = min(candidate.limit, plan.peak) - (plan.sram - budget) * attempt // 2
             candidate = _candidate(first.grouper, limit, budget)
         return None
-
-
-def _sram(plan: MemoryPlan) -> int:
-    return plan.sram
 
 
 def _candidate(grouper: Grouper, limit: int, budget: int, thorough: bool = False) -> _Candidate | None:
