@@ -31,7 +31,9 @@ def largest_safe(previous: Kernel, op: Kernel, isa: InstructionSet, links: Seque
         for block in _blocks(op, most)
         for reads in _jobs(op, block, isa.job_shape(op).deepest)
     )
-    for job, reads in enumerate(islice(jobs, most)):
+    for job, reads in enumerate(jobs):
+        if job >= allowed:
+            break
         read = [runs for fm, box in reads if fm.region == previous.ofm.region for runs in runs_of(fm, box)]
         for from_end, written in enumerate(unwritten):
             if job + from_end < allowed and any(a.overlaps(b) for a in read for b in written):

@@ -35,6 +35,7 @@ class BlockSearch:
         self._config, self._target, self._sizes = config, target, sizes
         self._typical: dict[Hashable, TimedBlocking] = {}
         self._exact: dict[tuple[ScheduledOp, Blocking | None], TimedBlocking] = {}
+        self._has_forms: dict[tuple[Step, int], bool] = {}
         self._blocks: dict[Hashable, tuple[float, Shape] | None] = {}
 
     def typical(
@@ -67,9 +68,11 @@ class BlockSearch:
 
     def has_forms(self, step: Step, rows: int = 0) -> bool:
         """Whether a box of so many rows might run faster in another form than the plain one."""
-        height, _, channels = step.output.shape
-        op = ScheduledOp(step, range(min(rows or height, height)), range(channels), (), _NO_BLOCKING)
-        return any(form != Form() for form in self._target.forms(op))
+        if (step, rows) not in self._has_forms:
+            height, _, channels = step.output.shape
+            op = ScheduledOp(step, range(min(rows or height, height)), range(channels), (), _NO_BLOCKING)
+            self._has_forms[step, rows] = any(form != Form() for form in self._target.forms(op))
+        return self._has_forms[step, rows]
 
     def exact(self, op: ScheduledOp, weight_region: int) -> TimedBlocking:
         """The best blocking for this very box, if possible one that keeps its weight stream."""
