@@ -20,7 +20,7 @@ _expected: dict[Job, bool] = {}  # whether each has been started
 
 
 def expect(*jobs: Job) -> None:
-    """Say which routines will soon be needed, the longest to compile first. Nothing starts until a miss."""
+    """Say which routines will soon be needed, in the order to compile them. Nothing starts until a miss."""
     for job in jobs:
         _expected.setdefault(job, False)
 
