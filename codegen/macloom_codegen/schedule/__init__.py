@@ -17,6 +17,8 @@ The vocabulary:
     ring        a rolling buffer: the few rows of a buffer that a cascade needs at one time
     group       a cascade, or one step or host operator that runs whole
     overlap     a group's result written over a source that the group is the last to read
+    lineage     buffers that take over each other's memory in turn, by overlaps
+    extent      the part of a buffer that is in use at one position
     plan        a timeline cut into groups, with a layout and an address for every buffer
     budget      the SRAM for feature maps and weights together; a limit is the part for feature maps
     buffering   copying weights from the constants to SRAM, by a load, before a kernel reads them
@@ -31,7 +33,7 @@ The stages, in order:
     3  cascades/groups.py       every possible group, and the SRAM that it needs (with cascade.py)
     4  cascades/grouping.py     the groups with the lowest peak, or the fewest cycles within a limit
     5  memory/layouts.py        NHWC or bricks, for each buffer
-    6  memory/plan.py           addresses (with packing.py)
+    6  memory/plan.py           addresses (with addresses.py, packing.py, lineages.py and extents.py)
     7  operations/tactics.py    a tactic for each group
     8  operations/section.py    boxes (tiling.py), loads (prefetch.py), and the command stream
 
