@@ -13,7 +13,7 @@ from macloom.strategies import descriptions
 from macloom_codegen.emit import kernels
 from macloom_codegen.emit.stream import Emitter
 from macloom_codegen.graph.connections import Graph
-from macloom_codegen.schedule.memory import plan
+from macloom_codegen.schedule.memory import addresses
 from macloom_simulator.isa.ops import UNCLAMPED, DmaWait, FeatureMap, Kernel, KernelWait, Mode, Rounding
 from macloom_simulator.isa.registers.writing import Writer
 from macloom_simulator.isa.u55.native import native
@@ -61,10 +61,12 @@ def short_halo(sound, window, axis, outputs, total):
     return before, inputs, after
 
 
-def packed_too_tightly(sound, sizes, forbidden, *more, **options):
+def packed_too_tightly(sound, problem, goal):
     """Buffers are packed as if their sizes were rounded down to the alignment instead of up."""
-    narrower = [[(other, low + 16, high - 16) for other, low, high in entries] for entries in forbidden]
-    return sound(sizes, narrower, *more, **options)
+    narrower = [
+        [(other, low + 16, high - 16) for other, low, high in entries] for entries in problem.forbidden
+    ]
+    return sound(problem._replace(forbidden=narrower), goal)
 
 
 def unwrapped(op):
@@ -121,7 +123,7 @@ U55_FAULTS = {
     "BLOCKDEP one too large": in_kernels(lambda op: {"blockdep": min(op.blockdep + 1, 3)}),
     "halo one row short": around(kernels, "_reach", short_halo),
     "rolling buffer does not wrap": in_kernels(unwrapped),
-    "tensors overlap by 16 bytes": around(plan, "pack", packed_too_tightly),
+    "tensors overlap by 16 bytes": around(addresses, "pack", packed_too_tightly),
     "stale IFM_UPSCALE": written_once("IFM_UPSCALE"),
     "stale ACTIVATION_MAX": written_once("ACTIVATION_MAX"),
     "weights of the two cores exchanged": in_kernels(lambda op: {"weights": op.weights[::-1]}),
