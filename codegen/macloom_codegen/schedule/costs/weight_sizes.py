@@ -1,4 +1,4 @@
-"""Estimates of how many bytes a step's weights and scales take once they are encoded."""
+"""Estimates of the bytes that a step's encoded weights and scales take, and which steps can share them."""
 
 import hashlib
 from collections.abc import Hashable
@@ -18,12 +18,16 @@ class WeightSizes:
         self._by_content: dict[Hashable, Step] = {}
 
     def original(self, step: Step) -> Step:
-        """One step that stands for all with the same weights and scales, whose streams can be stored once."""
+        """One step that stands for all with the same weights and scales, whose streams can be stored once.
+
+        Their inputs must be equally wide, since that decides the order of the weights and the legal blocks.
+        """
         if step.weights is None or step.bias is None:
             return step
         if step not in self._originals:
             digest = hashlib.sha256(step.weights.tobytes() + step.bias.tobytes()).digest()
-            content = step.op, step.weights.shape, digest, step.arithmetic.scales
+            width = step.inputs[0].dtype.itemsize
+            content = step.op, width, step.weights.shape, digest, step.arithmetic.scales
             self._originals[step] = self._by_content.setdefault(content, step)
         return self._originals[step]
 

@@ -45,7 +45,7 @@ class Tiler:
         self._storages, self._constants = storages, constants
         self._blocks, self._buffering, self._can_run = blocks, buffering, can_run
         self._sizes = sizes
-        self._first: dict[tuple[Step, range], ScheduledOp] = {}  # box with these weights and channels
+        self._first: dict[tuple[Step, range], ScheduledOp] = {}  # by original step and channels
 
     def boxes(self, group: Group, tactic: Tactic, room: int) -> Iterator[Box]:
         """The boxes of a group in running order, where `room` bytes of SRAM are free for weights."""
@@ -86,7 +86,11 @@ class Tiler:
             yield self._box(op, group, cycles, step in resident)
 
     def _box(self, op: ScheduledOp, group: Group, cycles: float, buffered: bool) -> Box:
-        """The box of an operation, with its weights encoded. Raises an Error if no block fits it."""
+        """The box of an operation, with its weights encoded. Raises an Error if no block fits it.
+
+        If an earlier step has the same weights, the box takes their order too, unless that is much slower.
+        The two streams are then equal, and `Constants` stores them once.
+        """
         if math.isinf(cycles):
             where = f"layer {op.step.layers[0]}" if op.step.layers else "a copy between layers"
             raise Error(
