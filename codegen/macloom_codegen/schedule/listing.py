@@ -37,6 +37,8 @@ def _buffer(buffer: Buffer, plan: MemoryPlan) -> str:
     ]
     if storage.ring:
         parts.append(f"ring of {storage.ring} of its {buffer.rows} rows")
+    if buffer in plan.extents:
+        parts.append("used piece by piece")
     return f"{', '.join(parts)}  ({buffer.tensor.name})"
 
 
@@ -45,7 +47,7 @@ def _group(group: Group, plan: MemoryPlan, names: dict[Buffer, str]) -> Iterator
     kind = "whole" if timeline.steps[group.start] else "on the host"
     if cascade:
         kind = "cascade upwards" if cascade.upward else "cascade downwards"
-    heading = f"  {kind}, {group.memory} bytes of SRAM"
+    heading = f"  {kind}, {plan.in_use(group)} bytes of SRAM"
     if group.overlap:
         heading += f", {names[group.overlap.result]} may overwrite {names[group.overlap.source]}"
     yield heading

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import macloom
@@ -88,6 +89,15 @@ def test_a_batch_of_results_grows_into_the_samples_that_are_finished(config):
     program = macloom.compile(graph, macloom.load_config(config, {"placement.arena": "axi0"}), "size")
     assert program.sram_bytes <= x.nbytes * 9 // 8
     assert macloom.verify(graph, program, layers=True, check=True).ok
+
+
+def test_a_refusal_names_the_layer_with_the_most_bytes_in_use():
+    """The first layer has the larger tensors, but holds little more than one of them at a time."""
+    graph = networks.Layers()
+    samples = graph.conv(graph.input((8, 2, 5, 16)), 16)
+    graph.output(graph.fully_connected(graph.reshape(samples, (1, 1280)), np.ones((640, 1280)), name="dense"))
+    with pytest.raises(macloom.Error, match=r"at its peak, layer #2 FULLY_CONNECTED dense"):
+        macloom.compile(graph, sram=1000)
 
 
 def test_the_pieces_of_a_tensor_stay_intact_for_the_host():

@@ -43,6 +43,16 @@ def test_buffered_weights_are_listed_where_an_earlier_load_put_them():
     assert text.count("\n  @") == len(program.sections[0].origins)
 
 
+def test_buffers_that_are_used_piece_by_piece_count_only_their_pieces():
+    graph = Layers()
+    graph.output(graph.conv(graph.input((8, 2, 5, 16)), 16))
+    text, program = listed(graph, optimise="size")
+    assert text.count("used piece by piece") == 2
+    # Each kernel holds the samples that are still to be read, and those that are made: nine of 160 bytes.
+    assert set(re.findall(r"whole, (\d+) bytes", text)) == {"1440"}
+    assert text.startswith("arena 1440, ") and not program.notes
+
+
 def test_tables_and_the_cache_are_listed():
     graph = Layers()
     graph.output(graph.conv(graph.operator("TANH", [graph.conv(graph.input((1, 8, 8, 16)), 16)]), 16))

@@ -7,29 +7,36 @@ throughout, but the output can grow into the rows that the input is finished wit
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
-from macloom_codegen.emit.scheduled import Access, Arrangement, Buffer, Storage
+from macloom_codegen.emit.scheduled import ALIGNMENT, Access, Arrangement, Buffer, Storage
 from macloom_codegen.schedule.cascades.groups import Group
 from macloom_codegen.schedule.network.timeline import Timeline
 
 Extents = Mapping[Buffer, Mapping[int, range]]  # offsets, by position; a buffer that is not listed is whole
 
 
-def extents_of(timeline: Timeline, groups: list[Group], storages: Mapping[Buffer, Storage]) -> Extents:
-    """The extents of the dense buffers that several steps write or read, and that are not always whole."""
+def extents_of(
+    timeline: Timeline, groups: list[Group], storages: Mapping[Buffer, Storage], region: int
+) -> Extents:
+    """The extents of a region's dense buffers that several steps write or read, unless always whole."""
     found = {
         buffer: _extents(timeline, groups, buffer)
         for buffer, storage in storages.items()
-        if storage.arrangement is Arrangement.DENSE and not storage.ring
+        if storage.region == region and storage.arrangement is Arrangement.DENSE and not storage.ring
         if max(len(timeline.writers[buffer]), len(timeline.readers[buffer])) > 1
     }
     return {buffer: at for buffer, at in found.items() if set(at.values()) != {range(buffer.size)}}
 
 
-def peak_of(groups: list[Group], extents: Extents) -> int:
-    """The most bytes that a group uses, without the parts of buffers that lie outside their extents."""
-    return max(
-        group.memory - sum(b.size - len(at[group.start]) for b, at in extents.items() if group.start in at)
-        for group in groups
+def bytes_in_use(group: Group, extents: Extents) -> int:
+    """A group's memory, less the parts of buffers that lie outside their extents and could hold another.
+
+    The two buffers of its overlap count as whole, since what they save is taken off already.
+    """
+    overlapping = (group.overlap.source, group.overlap.result) if group.overlap else ()
+    return group.memory - sum(
+        (buffer.size - len(at[group.start])) // ALIGNMENT * ALIGNMENT
+        for buffer, at in extents.items()
+        if group.start in at and buffer not in overlapping
     )
 
 

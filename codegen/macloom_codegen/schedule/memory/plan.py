@@ -1,7 +1,7 @@
 """The memory plan: an address for every feature map, and the direction that each cascade then runs in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from macloom_codegen.emit.scheduled import Buffer, Step, Storage
@@ -9,7 +9,7 @@ from macloom_codegen.schedule.cascades.cascade import Cascade, Ring
 from macloom_codegen.schedule.cascades.groups import Group
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
 from macloom_codegen.schedule.memory.addresses import Distances, Overlaps, addresses_of
-from macloom_codegen.schedule.memory.extents import Extents, extents_of, peak_of
+from macloom_codegen.schedule.memory.extents import Extents, bytes_in_use, extents_of
 from macloom_codegen.schedule.network.timeline import Timeline
 from macloom_simulator.isa.ops import ARENA_REGION, CACHE_REGION
 
@@ -23,6 +23,7 @@ class MemoryPlan:
     groups: list[Group]
     storages: Mapping[Buffer, Storage]  # of all buffers but constants and variables
     lives: Mapping[Buffer, range]
+    extents: Extents = field(default_factory=dict)  # of the buffers in SRAM that lend their unused parts
 
     def top(self, region: int) -> int:
         """The end of the highest feature map in a region."""
@@ -36,7 +37,11 @@ class MemoryPlan:
     @property
     def peak(self) -> int:
         """The most bytes of SRAM that are alive at once, which no choice of addresses can go below."""
-        return max((group.memory for group in self.groups), default=self.sram)
+        return max(map(self.in_use, self.groups), default=self.sram)
+
+    def in_use(self, group: Group) -> int:
+        """The bytes of SRAM that feature maps need while a group runs."""
+        return bytes_in_use(group, self.extents)
 
     @cached_property
     def taken(self) -> list[set[range]]:
@@ -76,11 +81,10 @@ def allocate(
         for group in groups
         if group.overlap and (distances := _distances(group, storages, upward.get(group)))
     }
-    unplaced = MemoryPlan(timeline, placement, groups, storages, _lives(timeline, groups))
+    extents = extents_of(timeline, groups, storages, placement.sram_region) if piecewise else {}
+    unplaced = MemoryPlan(timeline, placement, groups, storages, _lives(timeline, groups), extents)
     unplaced = replace(unplaced, groups=_remeasured(unplaced, overlaps))
-    extents = extents_of(timeline, groups, storages) if piecewise else {}
-    addresses = _addresses(unplaced, ARENA_REGION, overlaps, extents)
-    addresses |= _addresses(unplaced, CACHE_REGION, overlaps, extents)
+    addresses = _addresses(unplaced, ARENA_REGION, overlaps) | _addresses(unplaced, CACHE_REGION, overlaps)
     placed = {
         buffer: storage._replace(address=addresses.get(buffer, storage.address))
         for buffer, storage in storages.items()
@@ -173,9 +177,9 @@ def _remeasured(plan: MemoryPlan, overlaps: Overlaps) -> list[Group]:
     return groups
 
 
-def _addresses(plan: MemoryPlan, region: int, overlaps: Overlaps, extents: Extents) -> dict[Buffer, int]:
+def _addresses(plan: MemoryPlan, region: int, overlaps: Overlaps) -> dict[Buffer, int]:
     """Addresses for a region's buffers. The packing aims for the most bytes that are in use at once."""
     sizes = {b: storage.size(b) for b, storage in plan.storages.items() if storage.region == region}
     is_sram = region == plan.placement.sram_region and plan.groups
-    goal = peak_of(plan.groups, extents) if is_sram else max(_live(plan, region))
-    return addresses_of(sizes, plan.lives, overlaps, extents, goal)
+    goal = plan.peak if is_sram else max(_live(plan, region))
+    return addresses_of(sizes, plan.lives, overlaps, plan.extents, goal)

@@ -139,7 +139,7 @@ def _require_room(smallest: Schedule, config: Config) -> None:
 
 
 def _where_it_peaks(plan: MemoryPlan) -> str:
-    peak = max(plan.groups, key=lambda group: group.memory, default=None)
+    peak = max(plan.groups, key=plan.in_use, default=None)
     layers = sorted({layer for p in (peak.positions if peak else ()) for layer in plan.timeline.layers(p)})
     if len(layers) > 1:
         return f"layer {layers[0]} (striped together with those up to {layers[-1]})"
