@@ -54,12 +54,15 @@ def test_branches_are_ordered_so_that_their_wide_tensors_do_not_meet():
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
-def test_a_large_transposition_goes_through_the_cache(dtype):
+@pytest.mark.parametrize(("conservative", "gain"), [(True, 3), (False, 2)])
+def test_a_large_transposition_goes_through_the_cache(dtype, conservative, gain):
+    """A pool scatters single elements. A convolution writes runs of three, so it has less to gain."""
     graph = macloom.GraphBuilder()
     graph.output(graph.transpose(graph.input((1, 3, 61, 700), dtype), (0, 1, 3, 2)))
-    program = macloom.compile(graph, "u65-256")
-    uncached = macloom.compile(graph, macloom.load_config("u65-256", {"axi0.size": 0}))
-    assert macloom.Simulator(program).profile().cycles < macloom.Simulator(uncached).profile().cycles / 3
+    program = macloom.compile(graph, "u65-256", conservative=conservative)
+    no_cache = macloom.load_config("u65-256", {"axi0.size": 0})
+    uncached = macloom.compile(graph, no_cache, conservative=conservative)
+    assert macloom.Simulator(program).profile().cycles < macloom.Simulator(uncached).profile().cycles / gain
     assert_exact(graph, program)
 
 
