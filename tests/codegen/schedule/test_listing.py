@@ -4,6 +4,7 @@ import macloom
 from macloom.models.loading import load_source
 from macloom_codegen import backend
 from macloom_codegen.compiler import prepare
+from tests.codegen.schedule.checks import assert_exact
 from tests.codegen.schedule.networks import Layers
 
 
@@ -33,6 +34,15 @@ def test_a_cascade_is_listed_with_its_buffers_paces_and_stripes():
     assert "@0  b1 = npu.conv(b0), rate 2, head start 1  (#0 CONV_2D A)" in text
     stripes = " ".join(f"{'AB'[int(step)]}{rows}" for step, rows in re.findall(r"@(\d)  rows (\S+),", text))
     assert stripes == "A0:1 A1:3 B0:2 A3:5 B2:4 A5:7 B4:6 A7:8 B6:8"
+
+
+def test_a_fine_cascade_is_listed_with_its_periods():
+    graph = Layers()
+    wide = graph.depthwise(graph.conv(graph.input((1, 24, 16, 1)), 64))
+    graph.output(graph.conv(wide, 1, stride=2))
+    text, _ = listed(graph, optimise="size")
+    assert re.findall(r"rate (\d+), head start \S+, period (\d+)", text) == [("1", "12")] * 2 + [("1", "24")]
+    assert_exact(graph, macloom.compile(graph, optimise="size"))
 
 
 def test_buffered_weights_are_listed_where_an_earlier_load_put_them():

@@ -6,10 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from macloom_codegen.emit.scheduled import Step
+from macloom_codegen.graph import Node
 from macloom_codegen.graph.primitives import Arithmetic, Primitive
 from macloom_codegen.schedule.cascades.groups import Cascades, PossibleGroups
 from macloom_codegen.schedule.cascades.placement import BufferPlacement
 from macloom_codegen.schedule.memory.piecewise import Piecewise
+from macloom_codegen.schedule.network.steps import Network, Segment
+from macloom_codegen.schedule.network.timeline import Timeline
 from tests.codegen.schedule.timelines import feature_map, timeline_of
 
 
@@ -59,3 +62,23 @@ def test_every_step_finds_its_input_intact_and_memory_is_saved():
         assert pieces.plan.sram >= pieces.least
         saved += pieces.plan.sram < pieces.possible.peak
     assert saved > 60
+
+
+def test_what_the_host_writes_is_there_from_the_start_and_what_it_reads_stays_to_the_end():
+    x, y, z = (feature_map(3) for _ in range(3))
+    steps = [
+        Step(Primitive.CONV, (source.rows(row, 1),), result.rows(row, 1), Arithmetic())
+        for source, result in ((x, y), (y, z))
+        for row in range(3)
+    ]
+    before, after = (Segment(Node("host", [], []), [each.buffer]) for each in (x, y))
+    section = Segment(Node("call", [], []), [x.buffer, y.buffer, z.buffer], steps)
+    timeline = Timeline(Network([before, section, after], [], [z.buffer]), [[], steps, []])
+    extents = Piecewise(PossibleGroups(Cascades(timeline), BufferPlacement())).plan.extents
+
+    def rows(tensor):
+        spans = extents[tensor.buffer].values()
+        return [(span.start // tensor.stride_y, span.stop // tensor.stride_y) for span in spans]
+
+    assert rows(x) == [(0, 3), (0, 3), (1, 3), (2, 3)]
+    assert rows(y) == [(0, 1), (0, 2), *[(0, 3)] * 5]

@@ -6,6 +6,7 @@ import pytest
 import macloom
 from evidence import oracles
 from tests.codegen.lowering.harness import assert_exact, normal
+from tests.codegen.schedule.test_listing import listed
 
 DEPTH, UNITS = 40, 20
 
@@ -27,7 +28,7 @@ def gated(length, order=None):
 
 
 def flash_beats(program):
-    return macloom.Simulator(program).profile().axi1_read_beats
+    return macloom.Simulator(program).profile().counters["AXI1_RD_DATA_BEAT_RECEIVED"]
 
 
 @pytest.mark.parametrize("config", ["u55-128", "u65-256", "u85-256"])
@@ -42,6 +43,22 @@ def test_any_number_of_time_steps_is_exact(length, config):
 def test_rows_may_be_taken_in_any_order(order):
     graph = gated(6, order)
     assert macloom.verify(graph, macloom.compile(graph, optimise="speed"), layers=True, check=True).ok
+
+
+def test_one_kernel_serves_both_gates_and_four_rows_of_the_input():
+    text, _ = listed(gated(8))
+    assert text.count("npu.conv(") == 8 + 8 // 4  # of the state, and of the input
+
+
+def test_a_row_is_not_multiplied_before_it_is_made():
+    """The states are rows of one buffer, as an input's are, but each is made from the one before."""
+    graph, same = macloom.GraphBuilder(), {"scale": 1 / 16, "zero_point": 0}
+    x, states = graph.input((1, UNITS), **same), []
+    for _ in range(6):
+        product = graph.fully_connected(states[-1] if states else x, normal(UNITS, UNITS) / 8, **same)
+        states.append(graph.add(product, x, **same))
+    graph.output(graph.concatenation(states, 0, **same))
+    assert macloom.verify(graph, macloom.compile(graph, optimise="speed"), check=True).ok
 
 
 def test_weights_are_read_less_often_unless_the_least_sram_is_asked_for():
