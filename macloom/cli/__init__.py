@@ -70,7 +70,7 @@ def execute(arguments: Sequence[str], was_interrupted: Callable[[], bool] = lamb
         return request.exit_code
     except SystemExit as request:
         return request.code if isinstance(request.code, int) else 0
-    except BrokenPipeError:
+    except BrokenPipeError:  # commands print with `output`, which ignores it, but Click and firmware do not
         return 0 if {"-h", "--help", "--version"} & {*arguments} else _PIPE_CLOSED
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -79,14 +79,14 @@ def execute(arguments: Sequence[str], was_interrupted: Callable[[], bool] = lamb
             return _INTERRUPTED
         if os.environ.get("MACLOOM_TRACEBACK"):
             raise
-        return _report(error, "--json" in arguments)
+        return _report(error, arguments)
 
 
 def application_for(arguments: Sequence[str]) -> click.Group:
     """The parser, with only the command that the arguments name or, if they name none, with all."""
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
     application = _Application(help=macloom.__doc__, context_settings=settings)
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+    for name in _named_command(arguments) or COMMANDS:
         command = importlib.import_module(f"{__name__}.{name}").command
         command.short_help = command.help  # which Click would cut short
         application.add_command(command, name)
@@ -96,18 +96,23 @@ def application_for(arguments: Sequence[str]) -> click.Group:
     return version(application)
 
 
+def _named_command(arguments: Sequence[str]) -> list[str]:
+    """The command with which the arguments begin, as a list of one or none."""
+    return [name for name in arguments[:1] if name in COMMANDS]
+
+
 class _Application(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """The commands in the order of `COMMANDS`, where Click would sort them."""
         return list(self.commands)
 
 
-def _report(error: Exception, as_json: bool) -> int:
+def _report(error: Exception, arguments: Sequence[str]) -> int:
     """Print an exception as one line, and give the exit status for it."""
     if isinstance(error, Error):
         message = str(error)
     elif isinstance(error, click.UsageError):
-        command = error.ctx.command_path if error.ctx else "macloom"
+        command = " ".join(["macloom", *_named_command(arguments)])
         complaint = error.format_message()
         stop = "" if complaint.endswith((".", "?", "?)")) else "."
         message = f"{complaint}{stop} `{command} --help` tells what it takes"
@@ -121,7 +126,7 @@ def _report(error: Exception, as_json: bool) -> int:
             "run again with MACLOOM_TRACEBACK=1 and report what it prints"
         )
     output.warn(f"error: {message}")
-    if as_json:
+    if "--json" in arguments:
         with suppress(OSError):  # stdout may be what failed
             output.document({"ok": False, "error": message})
     return error.exit_status if isinstance(error, Error) else Error.exit_status

@@ -13,10 +13,15 @@ if TYPE_CHECKING:
     from macloom.vela.build import Built
 
 
-# Click hands over every argument, even --help, since only argparse reads them as Vela does.
-@click.command(
-    add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
-)
+class _Unparsed(click.Command):
+    """A command that gets every argument, even `--help` and `--`. Only argparse reads them as Vela does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.args = args
+        return args
+
+
+@click.command(cls=_Unparsed)
 @click.pass_context
 def command(context: click.Context) -> None:
     """Compile with the options, defaults and file names of Arm's `vela`."""

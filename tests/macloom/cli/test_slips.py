@@ -105,3 +105,16 @@ def test_long_work_shows_progress_on_a_terminal(cli, monkeypatch, words, shown):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert shown in cli(words).err
+
+
+@pytest.mark.parametrize(
+    ("words", "helper"),
+    [
+        ("compile net.tflite -o", "macloom compile"),
+        ("run net.tflite --check=1", "macloom run"),
+        ("run net.tflite --seed -1", "macloom run"),
+        ("compil net.tflite", "macloom"),
+    ],
+)
+def test_a_slip_points_to_the_help_of_its_command(cli, words, helper):
+    assert cli(words, status=2).err.endswith(f" `{helper} --help` tells what it takes\n")

@@ -203,3 +203,7 @@ def test_what_only_prints(cli):
     assert macloom.__version__ in cli("vela --version").out
     assert cli("vela --list-config-files").out == "Arm/vela.ini\n"
     assert "Memory_Mode.Sram_Only" in cli("vela --list-configs Arm/vela.ini --json").json["sections"]
+
+
+def test_a_name_after_two_dashes_is_no_option(cli):
+    assert "cannot read -net.tflite" in cli("vela --json -- -net.tflite", status=2).json["error"]
