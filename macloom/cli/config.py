@@ -1,6 +1,6 @@
 """`macloom config`: list the presets, or print a description."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import click
 
@@ -18,7 +18,7 @@ def command(name: str | None, description: options.ConfigOptions, as_json: bool)
 
     if name and description.config:
         raise click.UsageError("give the description once, with or without -c")
-    if name or any(astuple(description)):
+    if name or description.is_given:
         resolved = replace(description, config=name or description.config).resolve()
         output.notes(rate_notes(resolved))
         if as_json:

@@ -37,8 +37,7 @@ def command(
     from macloom_simulator.support.files import read_bytes
 
     operations = operations or layer is not None
-    description = description
-    if any(vars(description).values()) and not operations:
+    if description.is_given and not operations:
         raise Error("a description only changes the cycles of --operations; add that option, or leave it out")
     content = read_bytes(file)
     if commands and not (as_json or graph or operations or input_shape):

@@ -104,6 +104,10 @@ class ConfigOptions:
     memory_mode: str | None = None
     npu: str | None = None
 
+    @property
+    def is_given(self) -> bool:
+        return any(vars(self).values())
+
     def beside(self, others: Iterable[str | None]) -> "ConfigOptions":
         """These options, less those for a Vela .ini if they are meant for one of the `others`."""
         if any(map(is_ini, others)) and not is_ini(self.config):
