@@ -56,8 +56,9 @@ def subject_of(
     source = loading.load_source(first, shapes)
     if isinstance(second, Path):
         return Subject(None, partial(compare_with_folder, source, second))
-    # The timing model is needed last, and this process has the engine's routines to compile as well.
-    jit.expect(warming.choose_codebooks, warming.decode_weights)
+    if second is None:
+        # A spare core makes these before the compiler's own choice, the timing model, which is needed last.
+        jit.expect(warming.choose_codebooks, warming.decode_weights)
     executable = compile_source(source, load_config(config)) if second is None else _opened(second, config)
     if second is None or not executable.program.methods:
         return Subject(executable, partial(compare, source, executable))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from macloom.fuzzing import warming
+from macloom_codegen.warming import choose_codebooks
 from macloom_simulator.jit import cache
 
 WATCHED = """
@@ -20,7 +21,7 @@ program = macloom.compile("small.tflite")
 macloom.verify("small.tflite", program)
 macloom.Simulator(program).profile()  # as the commands do, for the cycles that they print
 before = loaded()
-for job in (warming.time_a_stream, warming.decode_weights, warming.encode_weights):
+for job in (warming.time_a_stream, warming.decode_weights, warming.choose_codebooks, warming.encode_weights):
     job()
 print(before > 0 and loaded() == before)
 """
@@ -42,3 +43,12 @@ def test_filling_runs_networks_and_needs_a_folder_that_can_be_written(cli, tmp_p
     assert cli("cache --fill --json").json["files"] > 10
     monkeypatch.setenv("NUMBA_CACHE_DIR", os.devnull)
     assert "set NUMBA_CACHE_DIR" in cli("cache --fill", status=2).err
+
+
+def test_only_a_verification_that_compiles_asks_for_the_encoder(cli, monkeypatch):
+    expected = []
+    monkeypatch.setattr("macloom_simulator.jit.expect", lambda *jobs: expected.extend(jobs))
+    cli("verify net.tflite net_npu.tflite --runs 1")
+    assert choose_codebooks not in expected
+    cli("verify small.tflite --runs 1")
+    assert expected[0] is choose_codebooks
