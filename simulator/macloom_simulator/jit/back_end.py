@@ -55,7 +55,10 @@ def compile_ir(routine: Ir, unroll: bool = True) -> MachineCode:
 
 
 def _inline_single_calls(linked: Any, modules: list[str]) -> None:
-    """Have what has one call inlined first. LLVM would optimise it again at each level of calls."""
+    """Mark each function that is called from one place only, so that LLVM inlines it before optimising.
+
+    Otherwise LLVM optimises it alone, and again in each caller up the chain.
+    """
     calls = Counter(_CALL.findall("".join(modules)))
     for function in linked.functions:
         if calls[function.name] == 1 and not function.is_declaration:

@@ -2,8 +2,15 @@
 
 Left to itself, numba runs some twenty passes on each function, optimises it and makes machine code of it, and
 then does the last two again inside every caller. That took most of a first run. So only the steps that make
-IR are used, and `back_end` does the rest once. A routine may have loops, calls, numbers, arrays and records,
-but no inner functions or comprehensions, and its `max` and `min` take two numbers.
+IR are used, and `back_end` does the rest once.
+
+A routine may have loops, calls, numbers, arrays and records. Its `int` gives an int64, and its `max` and
+`min` take two numbers. These need the steps that are left out, and so fail to compile:
+
+- inner functions, comprehensions, `raise` and `assert`;
+- `record["field"]`, for which there is `record.field`;
+- a slice of a tuple, and an index into a tuple of mixed types, which can be unpacked instead;
+- keyword arguments and default values.
 
 These are all the undocumented things that macloom relies on, and the reason why pyproject.toml caps numba:
 
@@ -131,7 +138,7 @@ def _type_of(function: Function) -> Any:
 
 
 def _modules_of(library: Any, seen: set[Any]) -> Iterator[str]:
-    """The IR of a function and of all that it calls. numba has finished its own, such as that of `max`."""
+    """The IR of a function and of all that it calls. numba has finished its own, such as its runtime."""
     if library in seen:
         return
     seen.add(library)
@@ -151,7 +158,8 @@ def _without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # these two make them all old, or the next collection would visit them
+        # Thawed objects join the oldest generation, so the next collection does not visit them all.
+        if not gc.get_freeze_count():  # what the program itself has frozen must stay so
             gc.freeze()
             gc.unfreeze()
         if was_enabled:

@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import types
 from numba.core import typing
+from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin, models, register_model
 
@@ -33,7 +34,10 @@ class _Inference(typing.Context):  # type: ignore[misc]
 
 
 class _Function(types.Function):  # type: ignore[misc]
-    """The type of a function or an operator, which remembers its signatures."""
+    """The type of a function or an operator, which remembers its signatures.
+
+    A constant counts as any value of its type, so one signature serves `x + 1`, `x + 2` and `x + y`.
+    """
 
     def get_call_type(self, context: Any, arguments: Sequence[Any], keywords: Any) -> Any:
         assert not keywords, "routines call functions with positional arguments"
@@ -73,8 +77,12 @@ def _choice(beats: Callable[[Any, Any], Any]) -> Any:
         compare = target.get_function(beats, types.boolean(*signature.args))
         return builder.select(compare(builder, (second, first)), second, first)
 
-    def signature_for(first: Any, second: Any) -> Any:
-        common = INFERENCE.unify_types(first, second)
+    def signature_for(*given: Any) -> Any:
+        common = INFERENCE.unify_types(*given)
+        if len(given) != 2 or not isinstance(common, types.Number):
+            raise TypingError(f"a routine's max and min take two numbers, not {given}")
+        if isinstance(common, types.Float) and not any(isinstance(each, types.Float) for each in given):
+            raise TypingError(f"no integer type holds both of {given}; convert one for max or min")
         return common(common, common)
 
     lower_builtin(generate, types.Number, types.Number)(generate)

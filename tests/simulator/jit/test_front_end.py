@@ -33,6 +33,16 @@ class Reordered(models.ArrayModel):
         super().__init__(*arguments)
         self._fields = (*self._fields[:-2], "strides", "shape")
 """
+OTHER_USER = """
+import numba
+
+function = numba.njit(lambda x: max(x, 1, 7) + len([x for _ in range(x)]) + int(1 / x))
+print(function(3))
+try:
+    function(0)
+except ZeroDivisionError as error:
+    print(error)
+"""
 FEATURES = """
 from numba.core.registry import cpu_target
 from macloom_simulator import jit
@@ -107,6 +117,28 @@ def test_routines_are_compiled_even_where_numba_is_told_to_interpret(tmp_path):
 @pytest.mark.parametrize("pair", [(3, 5), (5, -3), (2, 2.5), (-0.5, -1), (1.5, np.nan), (np.nan, 1.5)])
 def test_max_and_min_choose_as_python_does(pair):
     np.testing.assert_equal([larger(*pair), smaller(*pair)], [max(pair), min(pair)])
+
+
+@pytest.mark.parametrize("pair", [(np.uint8(200), np.int8(-1)), (np.uint64(2**63 + 1), np.uint64(1))])
+def test_max_and_min_keep_the_sign_of_each_integer(pair):
+    assert (larger(*pair), smaller(*pair)) == tuple(map(int, pair))
+
+
+def test_max_refuses_integers_that_it_would_round():
+    with pytest.raises(Exception, match="no integer type holds both"):
+        larger(np.uint64(2**60 + 1), -1)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: max(x, 1, 7), lambda x: min((x, 7)), lambda x: max(x > 1, x > 5)]
+)
+def test_max_and_min_say_what_they_take(function):
+    with pytest.raises(Exception, match="max and min take two numbers"):
+        jit.compiled(function)(3)
+
+
+def test_other_users_of_numba_keep_all_of_it(tmp_path):
+    assert printed_by(SCRIPT + OTHER_USER, tmp_path).splitlines() == ["42", "10", "division by zero"]
 
 
 @pytest.mark.parametrize(
