@@ -99,10 +99,11 @@ def can_stripe(step: Step | None) -> bool:
 
 
 class Cascade:
-    """The paces and rings of the steps at positions [start, stop), whose last makes `rate` rows a `period`.
+    """The paces and rings of the steps at positions [start, stop), which take turns in rounds.
 
-    It starts empty and grows backwards, since a step's pace follows from those of its readers. Growing
-    changes no pace, so the steps from any later start form a cascade too.
+    Its last step makes `rate` rows in every `period` rounds. It starts empty and grows backwards, since a
+    step's pace follows from those of its readers. Growing changes no pace, so the steps from any later start
+    form a cascade too.
     """
 
     def __init__(

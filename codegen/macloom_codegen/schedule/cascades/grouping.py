@@ -23,13 +23,13 @@ def least_memory(possible: PossibleGroups) -> int:
     least, over the groups that end there, of the larger of its memory and the lowest peak up to its start.
     """
     peaks = [0]
-    upscales = any(
+    resizes = any(
         step.arithmetic.window.upscale or step.arithmetic.window.ratios
         for step in possible.timeline.steps
         if step
     )
     for stop, single in enumerate(possible.singles, 1):
-        options = chain([single], *islice(possible.striped(stop), _THIN_RATES if upscales else 1))
+        options = chain([single], *islice(possible.striped(stop), _THIN_RATES if resizes else 1))
         peaks.append(min(max(peaks[group.start], group.memory) for group in options))
     return peaks[-1] if possible.singles else possible.live[0]
 

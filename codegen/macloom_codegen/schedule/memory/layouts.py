@@ -28,7 +28,7 @@ def choose_layouts(
 def unpadded_layouts(
     timeline: Timeline, placement: BufferPlacement, groups: list[Group], blocks: BlockSearch
 ) -> dict[Buffer, Storage]:
-    """The storages that the search starts from. They have the sizes that it ends with, if it has no room."""
+    """The storages that `choose_layouts` starts from. With no room to spare, it keeps their sizes."""
     return _LayoutSearch(timeline, placement, groups, blocks, 0).storages
 
 

@@ -25,18 +25,18 @@ def pack_lineages(problem: Problem, overlapping: list[tuple[int, int]], goal: in
         for entries, own in zip(forbidden, lineage, strict=True)
     ]
     offsets = pack(Problem(sizes, inner, [list(range(len(sizes)))], alignments), sys.maxsize)
-    whole = Problem(
+    outer = Problem(  # whose items are the lineages
         [0] * count,
         [[] for _ in range(count)],
         [list(dict.fromkeys(lineage[item] for item in order)) for order in orders],
         [1] * count,
     )
     for item, own in enumerate(lineage):
-        whole.sizes[own] = max(whole.sizes[own], offsets[item] + sizes[item])
-        whole.alignments[own] = max(whole.alignments[own], alignments[item])
+        outer.sizes[own] = max(outer.sizes[own], offsets[item] + sizes[item])
+        outer.alignments[own] = max(outer.alignments[own], alignments[item])
         for other, low, high in forbidden[item]:
             if lineage[other] != own:
                 shift = offsets[other] - offsets[item]
-                whole.forbidden[own].append((lineage[other], low + shift, high + shift))
-    starts = pack(whole, goal)
+                outer.forbidden[own].append((lineage[other], low + shift, high + shift))
+    starts = pack(outer, goal)
     return [starts[own] + offset for own, offset in zip(lineage, offsets, strict=True)]

@@ -147,7 +147,7 @@ def _section(
     )
 
     def side(tensor: Tensor) -> Side:
-        place = places[function].get(tensor) or dense(tensor)  # that of another form is in no function
+        place = places[function].get(tensor) or dense(tensor)  # a rewrite's tensors are in no function
         return Side(buffers[outside.get(place.root, place.root)], place.offset, place.strides)
 
     def access(tensor: Tensor) -> Access:
@@ -174,8 +174,9 @@ def _section(
     graph = Graph(function)
 
     def rewritten(applies: Callable[[Node], bool], rewrite: _Rewrite) -> list[Step] | None:
-        pairs = {node: rewrite(node, target, graph) for node in filter(applies, function.nodes)}
-        changed = {node: [*chain(*map(finished, pair))] for node, pair in pairs.items() if pair}
+        """The section's steps with a rewrite made wherever it can be, or None if that is nowhere."""
+        offers = {node: rewrite(node, target, graph) for node in filter(applies, function.nodes)}
+        changed = {node: [*chain(*map(finished, nodes))] for node, nodes in offers.items() if nodes}
         return [*chain(*(found | changed).values())] if changed else None
 
     own, faster = [*chain(*found.values())], rewritten(is_thin, gathered)

@@ -33,16 +33,15 @@ def with_joined_products(steps: list[Step], longest: int) -> list[Step] | None:
 
 def _alike(steps: list[Step], key: Callable[[Step], Hashable]) -> list[list[Step]]:
     """The sets of products that have one key, and whose source nothing writes from the first to the last."""
-    # A joined result may lie at any address, which elementwise kernels are sure to take.
+    # A part of a joined result may start at any address, which only elementwise kernels are sure to take.
     barred = {access.buffer for step in steps if not step.is_elementwise for access in step.inputs}
     writes: Counter[Buffer] = Counter()
     sets: dict[Hashable, list[Step]] = defaultdict(list)
     for step in steps:
         if _is_product(step) and step.output.buffer not in barred:
             source = step.inputs[0]
-            sets[source.buffer, writes[source.buffer], source.dtype, step.output.dtype, key(step)].append(
-                step
-            )
+            content = source.buffer, writes[source.buffer]
+            sets[content, source.dtype, step.output.dtype, key(step)].append(step)
         writes[step.output.buffer] += 1
     return [each for each in sets.values() if len(each) > 1]
 
@@ -103,6 +102,7 @@ def _joined(parts: list[Step], shape: Shape) -> Step:
     row = shape.depth * first.dtype.itemsize
     output = Access(Buffer(tensor, tensor.nbytes), shape, 0, row, row, first.dtype)
     layers = tuple(sorted({layer for step in parts for layer in step.layers}))
+    # The layer map gives a kernel one source tensor, and this one makes several.
     return replace(parts[0], output=output, layers=layers, written=None)
 
 

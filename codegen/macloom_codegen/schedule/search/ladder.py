@@ -3,6 +3,7 @@
 A search within one budget is a heuristic, and may by chance do worse than within a smaller one. So only the
 rungs of a ladder are ever searched, each with a result that depends on nothing but the rung. The answer for a
 budget is the fastest of the rungs at or below it. A larger budget chooses among more of the same schedules.
+The balanced goal has two fixed budgets of its own, which are searched more quickly and are not rungs.
 """
 
 from collections.abc import Iterator
@@ -36,18 +37,18 @@ def fastest(search: Search, budget: int | None) -> Schedule | None:
         schedule = balanced(search)
         if budget is None or schedule.sram <= budget:
             found[schedule] = search.cycles(schedule)
-    return _leanest(found) if found else None
+    return _thriftiest(found) if found else None
 
 
 def balanced(search: Search) -> Schedule:
     """The schedule with modest room for weights, or with less still if that is as fast."""
-    roomy, lean = search.modest_budgets()
+    roomy, tight = search.modest_budgets()
     first = search.modest(roomy)
-    second = search.modest(lean) if first.sram - lean >= _WORTH_SAVING else None
-    return _leanest({each: search.cycles(each) for each in (first, second)}) if second else first
+    second = search.modest(tight) if first.sram - tight >= _WORTH_SAVING else None
+    return _thriftiest({each: search.cycles(each) for each in (first, second)}) if second else first
 
 
-def _leanest(found: dict[Schedule, int]) -> Schedule:
+def _thriftiest(found: dict[Schedule, int]) -> Schedule:
     """The schedule with the least SRAM, among those whose cycles are the fewest or negligibly more."""
     best = min(found, key=found.__getitem__)
     good = [

@@ -64,8 +64,8 @@ class Planner:
         self._smallest: MemoryPlan | None = None
 
     @cached_property
-    def whole(self) -> int:
-        """The SRAM of the plain plan, which is known much sooner than its layouts."""
+    def plain_sram(self) -> int:
+        """The SRAM of the plain plan, found without the slow search for its layouts."""
         timeline = self._timelines[0]
         singles = self._grouper(timeline, _ALL_IN_ARENA).possible.singles
         storages = unpadded_layouts(timeline, _ALL_IN_ARENA, singles, self._blocks)
@@ -82,12 +82,15 @@ class Planner:
         """The plan with the smallest arena that is found, which may be the plain one. It uses no cache."""
         if self._smallest is None:
             found = self._find_smallest()
-            best = found if found and found.sram <= self.whole else self.plain()
+            best = found if found and found.sram <= self.plain_sram else self.plain()
             self._smallest = min([best, *self._piecewise(best.sram - 1)], key=lambda plan: plan.sram)
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
-        """A few plans that fit in `budget`, the likeliest first. Feature maps get `shares` of it in turn."""
+        """A few plans that fit in `budget`, the likeliest first. Feature maps get `shares` of it in turn.
+
+        The leaner steps are slower, so they are tried only if nothing else fits.
+        """
         plans = self._likeliest(self._candidates(self._timelines, budget, shares), budget)
         plans += [] if self._has_cache else self._piecewise(budget)
         return plans or self._likeliest(self._candidates(self._lean, budget, shares), budget)

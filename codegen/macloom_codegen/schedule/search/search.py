@@ -56,11 +56,11 @@ class Search:
 
     def whole_sram(self) -> int:
         """The SRAM that the feature maps need if none is striped."""
-        return self._state + self._planner.whole
+        return self._state + self._planner.plain_sram
 
     def modest_budgets(self) -> tuple[int, int]:
         """The budgets of the balanced goal: whole feature maps with some room for weights, and with less."""
-        room = min(self._planner.whole // _MODEST_SHARE, _MODEST_ROOM)
+        room = min(self._planner.plain_sram // _MODEST_SHARE, _MODEST_ROOM)
         return self.whole_sram() + room, self.whole_sram() + room // _MODEST_SHARE
 
     def modest(self, budget: int) -> Schedule:
@@ -80,7 +80,7 @@ class Search:
     def unlimited(self) -> Schedule:
         """The schedule that is found when there is ample SRAM."""
         if self._unlimited is None:
-            ample = (self._planner.whole + sum(map(self._sizes.of, self._network.steps))) * _AMPLE
+            ample = (self._planner.plain_sram + sum(map(self._sizes.of, self._network.steps))) * _AMPLE
             plans = self._planner.promising(ample, shares=(1.0,))[:1] or [self._planner.plain()]
             self._unlimited = self._best(plans, ample)
         return self._unlimited
@@ -106,7 +106,7 @@ class Search:
         planner = self._planner
         if self._placement.has_cache:
             return (planner.promising(budget) or [planner.plain()]) if budget else [planner.smallest()]
-        if budget >= planner.whole:
+        if budget >= planner.plain_sram:
             return planner.promising(budget) or [planner.plain()]
         if budget > planner.smallest().sram:
             return planner.promising(budget) or [planner.smallest()]
