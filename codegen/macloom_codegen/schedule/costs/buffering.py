@@ -133,8 +133,9 @@ class Buffering:
         saved = self._saved_later(direct - read * self.per_byte, room.size, upcoming)
         scores = {Slicing(0, False, direct, read): direct - saved}
         depths = self._depths(step, room)
-        if outlook.is_shared and step.output.shape.depth in depths:  # each slicing would be stored apart
-            depths = [step.output.shape.depth]
+        if outlook.is_shared and step.output.shape.depth in depths:
+            # One load of them all may serve the others too, and each slicing would be stored apart.
+            scores, depths = {}, [step.output.shape.depth]
         for depth in depths:
             count, slice_bytes = ceil_div(step.output.shape.depth, depth), self._sizes.of(step, depth)
             computing = self._blocks.step_cycles(step, storages, self._region, depth=depth)

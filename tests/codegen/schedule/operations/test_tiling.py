@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import macloom
+from tests.codegen.schedule import networks
 from tests.codegen.schedule.checks import assert_exact
 
 DEPTH = 64
@@ -35,3 +36,11 @@ def test_inputs_of_two_widths_may_meet_the_same_weights(config):
     """On a U85, the int16 layer may take a micro-block that the int8 layer may not."""
     graph = heads([(1, 9, "int16"), (1, 9, "int8")], size=1)
     assert_exact(graph, macloom.compile(graph, config))
+
+
+def test_the_samples_of_a_batch_share_one_load_of_the_weights():
+    graph = networks.Layers()
+    graph.output(graph.conv(graph.conv(graph.input((8, 2, 5, 16)), 16), 16))
+    direct, loaded = (macloom.compile(graph, sram=budget) for budget in (3072, 6144))
+    assert macloom.Simulator(loaded).profile().cycles < macloom.Simulator(direct).profile().cycles / 2
+    assert macloom.verify(graph, loaded, check=True).ok
