@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
@@ -91,10 +92,13 @@ class Grouper:
             _, last = best[last.start]
         return Grouping(chosen[::-1], cycles) if math.isfinite(cycles) else None
 
-    def unstriped(self, budget: int) -> Grouping:
-        """The grouping in which every step runs whole."""
+    @cached_property
+    def unstriped(self) -> Grouping:
+        """The grouping in which every step runs whole, with its cycles if there is room for all weights."""
         singles = self.possible.singles
-        return Grouping(singles, sum(self._cycles(single, budget - single.memory) for single in singles))
+        steps = ((step, single) for step, single in zip(self._timeline.steps, singles, strict=True) if step)
+        cycles = (self._buffering.loaded_cycles(step, self._storages(step, single)) for step, single in steps)
+        return Grouping(singles, math.fsum(cycles))  # which is the same for every order of the steps
 
     def lacks_room(self, limit: int, budget: int) -> Iterator[bool]:
         """For each position, whether its step, run whole, is short of SRAM for operands or weights."""

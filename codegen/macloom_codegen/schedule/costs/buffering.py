@@ -83,8 +83,12 @@ class Buffering:
         depths = self._depths(step, Room((room,)))
         if not depths:
             return direct
-        computing = self._blocks.step_cycles(step, storages, self._region, depth=depths[0])
-        return min(direct, _overlapped(computing, self._sizes.of(step) * self.per_byte))
+        return min(direct, self.loaded_cycles(step, storages, depths[0]))
+
+    def loaded_cycles(self, step: Step, storages: tuple[Storage, ...], depth: int = 0) -> float:
+        """The cycles of a whole step whose weights are buffered, in slices of `depth` channels or at once."""
+        computing = self._blocks.step_cycles(step, storages, self._region, depth=depth)
+        return _overlapped(computing, self._sizes.of(step) * self.per_byte)
 
     def shortage(self, step: Step, storages: tuple[Storage, ...], room: int) -> float:
         """The share of its cycles that a whole step loses because its weights have so little room."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from macloom_codegen.schedule.cascades.grouping import Grouper, Grouping, least_memory
@@ -83,7 +85,9 @@ class Planner:
         if self._smallest is None:
             found = self._find_smallest()
             best = found if found and found.sram <= self.plain_sram else self.plain()
-            self._smallest = min([best, *self._piecewise(best.sram - 1)], key=lambda plan: plan.sram)
+            self._smallest = min(
+                [best, *self._piecewise(best.sram - 1, attrgetter("least"))], key=lambda plan: plan.sram
+            )
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
@@ -92,38 +96,45 @@ class Planner:
         The leaner steps are slower, so they are tried only if nothing else fits.
         """
         plans = self._likeliest(self._candidates(self._timelines, budget, shares), budget)
-        plans += [] if self._has_cache else self._piecewise(budget)
+        plans += [] if self._has_cache else self._piecewise(budget, self._unstriped_cycles)
         return plans or self._likeliest(self._candidates(self._lean, budget, shares), budget)
 
     def modest(self, budget: int) -> list[MemoryPlan]:
-        """A few plans that have stripes only where feature maps would not fit. They are quick to find."""
+        """A plan or two with stripes only where feature maps would not fit. They are quick to find."""
         if self._has_cache:
             return self.promising(budget)
         groupers = (self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines)
         candidates = (
-            _Candidate(each, each.unstriped(budget), budget)
+            _Candidate(each, each.unstriped, budget)
             if each.possible.peak <= budget
             else _candidate(each, budget, budget)
             for each in groupers
         )
-        return self._likeliest(filter(None, candidates), budget) + self._piecewise(budget)
+        return self._likeliest(filter(None, candidates), budget, most=1) + self._piecewise(
+            budget, self._unstriped_cycles
+        )
 
-    def _piecewise(self, budget: int) -> list[MemoryPlan]:
-        """The plans without stripes that fit in `budget` only because buffers share their unused pieces.
+    def _piecewise(self, budget: int, cost: Callable[[Piecewise], float]) -> list[MemoryPlan]:
+        """The plan of least `cost` that fits only because buffers share their unused pieces, if there is one.
 
         Groupings miss these: they count each buffer as whole, and a cascade works on all its pieces at once.
         """
-        plans = (each.plan for each in self._pieces if budget < each.possible.peak and each.least <= budget)
-        return [plan for plan in plans if plan.sram <= budget]
+        likely = (each for each in self._pieces if budget < each.possible.peak and each.least <= budget)
+        return list(islice((each.plan for each in sorted(likely, key=cost) if each.plan.sram <= budget), 1))
 
-    def _likeliest(self, found: Iterable[_Candidate], budget: int) -> list[MemoryPlan]:
+    def _unstriped_cycles(self, pieces: Piecewise) -> float:
+        return self._grouper(pieces.possible.timeline, _ALL_IN_ARENA).unstriped.cycles
+
+    def _likeliest(
+        self, found: Iterable[_Candidate], budget: int, most: int = _MOST_PLANS
+    ) -> list[MemoryPlan]:
         """The plans of the few candidates with the best estimates, and one without stripes if it fits."""
         candidates = sorted(found, key=lambda each: each.grouping.cycles)
         plans: list[MemoryPlan] = []
         seen = set()
         for candidate in candidates:
             is_far_behind = candidate.grouping.cycles > candidates[0].grouping.cycles * _WORST_ESTIMATE_KEPT
-            if len(plans) == _MOST_PLANS or (plans and is_far_behind):
+            if len(plans) == most or (plans and is_far_behind):
                 break
             cuts = tuple((group.stop, group.cascade) for group in candidate.grouping.groups)
             if (candidate.grouper, cuts) not in seen and (plan := self._fitted(candidate, budget)):

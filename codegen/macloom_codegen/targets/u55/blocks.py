@@ -10,12 +10,11 @@ import numpy as np
 
 from macloom_codegen.graph import Array
 from macloom_codegen.targets.blocks import sides
-from macloom_codegen.targets.target import Candidates
 from macloom_simulator.config.description import IFM_MICRO_DEPTH, Npu, Shape
-from macloom_simulator.isa.ops import BRICK_DEPTH, Kernel, Mode
+from macloom_simulator.isa.ops import BRICK_DEPTH, FeatureMap, Kernel, Mode
 from macloom_simulator.isa.u55 import shram
 from macloom_simulator.isa.u55.limits import LIMITS
-from macloom_simulator.isa.u55.native import with_native
+from macloom_simulator.isa.u55.native import native
 from macloom_simulator.support.integers import round_up
 
 
@@ -42,10 +41,17 @@ def traversals(kernel: Kernel) -> tuple[Traversal, ...]:
     return tuple(Traversal) if kernel.mode is Mode.CONV and may_pay else (Traversal.DEPTH_FIRST,)
 
 
-def candidates(outline: Kernel, traversal: Hashable, depth: int | None, npu: Npu) -> Candidates:
-    kernel = with_native(outline, part_kernel=traversal is Traversal.PART_KERNEL)
+def fitting_blocks(kernel: Kernel, depth: int | None, npu: Npu) -> Array:
+    """The likely blocks of a kernel that fit in SHRAM: all of them, or those of one depth."""
     blocks = shram.fitting(kernel, npu, _even_blocks(kernel.ofm.shape, npu, depth))
-    return Candidates((kernel,), blocks[np.broadcast_to(leaves_room(kernel, npu, *blocks.T), len(blocks))])
+    return blocks[np.broadcast_to(leaves_room(kernel, npu, *blocks.T), len(blocks))]
+
+
+def fitting_key(kernel: Kernel) -> Hashable:
+    """All of a kernel that `fitting_blocks` depends on. Where its operands lie is no part of that."""
+    inputs = kernel.ifm.shape.depth, kernel.ifm.bits, isinstance(kernel.ifm2, FeatureMap)
+    results = kernel.ofm.shape, kernel.accumulator_bits, kernel.activation.function
+    return kernel.mode, kernel.window, native(kernel).part_kernel, inputs, results
 
 
 def leaves_room(kernel: Kernel, npu: Npu, *block: shram.Count) -> shram.Count:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from macloom_codegen.emit.scheduled import Blocking, EncodedSlice, Form, ScheduledOp, Step, Stream
-from macloom_codegen.graph import Node
+from macloom_codegen.graph import Array, Node
 from macloom_codegen.graph.primitives import Primitive
 from macloom_codegen.lowering.registry import Lowering
 from macloom_codegen.targets.blocks import forms, has_plain_form
@@ -16,6 +16,7 @@ from macloom_codegen.targets.u55.speed_up_sums import speed_up_sums
 from macloom_simulator.config.description import Npu
 from macloom_simulator.isa.families import instruction_set
 from macloom_simulator.isa.ops import Kernel
+from macloom_simulator.isa.u55.native import with_native
 
 
 class U55Target:
@@ -28,6 +29,7 @@ class U55Target:
         self.isa, self.conservative = instruction_set(npu), conservative
         self.dmas_in_flight = 1 if conservative else npu.dmas_in_flight  # Vela waits for all DMAs or none
         self._npu, self._slices = npu, SliceEncoder(npu)
+        self._fitting: dict[Hashable, Array] = {}
         self.limits, self.features = self.isa.limits, npu.features
         self.lowerings: dict[str, list[Lowering]] = {}  # the shared ones use all that this family has
 
@@ -64,7 +66,10 @@ class U55Target:
         return blocks.traversals(outline[0])
 
     def candidates(self, outline: Links, variant: Hashable, depth: int | None) -> Candidates:
-        return blocks.candidates(outline[0], variant, depth, self._npu)
+        kernel = with_native(outline[0], part_kernel=variant is blocks.Traversal.PART_KERNEL)
+        if (key := (blocks.fitting_key(kernel), depth)) not in self._fitting:
+            self._fitting[key] = blocks.fitting_blocks(kernel, depth, self._npu)
+        return Candidates((kernel,), self._fitting[key])
 
     def kernels(self, op: ScheduledOp) -> Links:
         return self._if_allowed(kernels.kernel(op, self._npu))
