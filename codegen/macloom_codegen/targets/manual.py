@@ -38,9 +38,10 @@ An operator with several rows takes the first that suits it, and failing that, a
 |---|---|---|
 {tflite}
 
-Resource variables (VAR_HANDLE, READ_VARIABLE, ASSIGN_VARIABLE and their CALL_ONCE) become variable tensors at
-a fixed place in the arena, if they start as the runtime resets such a tensor: at the zero point for int8, and
-at 0 otherwise. Others stay on the host, as do the bodies of IF and WHILE.
+Resource variables (VAR_HANDLE, READ_VARIABLE, ASSIGN_VARIABLE and their CALL_ONCE) become variable tensors,
+which the NPU reads and writes in place, if they start as the runtime resets such a tensor: at the zero point
+for int8, and at 0 otherwise. Others stay on the host. So do IF and WHILE, though
+[their bodies are compiled](../guide/compiling.md#loops-branches-and-signatures).
 
 Three cases have no single right answer:
 

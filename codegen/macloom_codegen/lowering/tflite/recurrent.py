@@ -84,7 +84,7 @@ def _own_state(b: Builder, state: Tensor) -> object:
     limits=[plain_cell, constant("weights and biases", *_PARAMETERS), *_LIMITS, matching_gates],
 )
 def lstm(b: Builder, node: Node) -> Tensor:
-    """Seventeen operations for each time step."""
+    """Seventeen operations for each time step, or about ten if there is SRAM to join the gates' products."""
     x, time = node.input(0), 0 if node.attrs["time_major"] else 1
     batch, units = x.shape[1 - time], node.output.shape[2]
     states = node.input(HIDDEN), node.input(CELL)

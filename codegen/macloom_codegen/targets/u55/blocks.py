@@ -44,7 +44,7 @@ def traversals(kernel: Kernel) -> tuple[Traversal, ...]:
 def fitting_blocks(kernel: Kernel, depth: int | None, npu: Npu) -> Array:
     """The likely blocks of a kernel that fit in SHRAM: all of them, or those of one depth."""
     blocks = shram.fitting(kernel, npu, _even_blocks(kernel.ofm.shape, npu, depth))
-    return blocks[np.broadcast_to(leaves_room(kernel, npu, *blocks.T), len(blocks))]
+    return np.compress(np.broadcast_to(leaves_room(kernel, npu, *blocks.T), len(blocks)), blocks, axis=0)
 
 
 def fitting_key(kernel: Kernel) -> Hashable:

@@ -55,7 +55,7 @@ def _max_pool_upscale(node: Node) -> bool:
 
 @rule(
     {Primitive.MIN, Primitive.MAX, Primitive.LRELU, Primitive.ABS, Primitive.MAX_POOL},
-    "This takes 8 or 16 bits and keeps the type.",
+    "MIN, MAX, LRELU, ABS and max pooling take 8 or 16 bits, and keep the type.",
 )
 def _keeps_type(node: Node) -> bool:
     return node.input(0).dtype in NARROW and node.output.dtype == node.input(0).dtype
@@ -63,7 +63,7 @@ def _keeps_type(node: Node) -> bool:
 
 @rule(
     {Primitive.MIN, Primitive.MAX, Primitive.MAX_POOL, Primitive.CLZ, Primitive.SHL, Primitive.SHR},
-    "This cannot scale its result.",
+    "MIN, MAX, CLZ, shifts and max pooling cannot scale their results.",
 )
 def _unscaled(node: Node) -> bool:
     return arithmetic(node).scales == (Scale(),)

@@ -88,7 +88,10 @@ def _bias(node: Node) -> bool:
     )
 
 
-@rule(COMPUTING - _SCALING, "This cannot scale its result.")
+@rule(
+    COMPUTING - _SCALING,
+    "Only convolutions, products, sums, averages, resizes, ABS and LRELU can scale their results.",
+)
 def _unscaled(node: Node) -> bool:
     return arithmetic(node).scales == (Scale(),)
 
