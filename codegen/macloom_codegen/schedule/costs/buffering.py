@@ -130,6 +130,8 @@ class Buffering:
 
         It is judged by that time, less what later steps gain from the port's idle cycles. Thin slices get
         some credit besides, since they fit in any gap and give it back sooner.
+
+        Weights that other steps share are always loaded whole, if they fit.
         """
         size, room, upcoming = self._sizes.of(step), outlook.room, outlook.upcoming
         direct, blocking = self._blocks.typical(step, storages, CONSTANTS_REGION)

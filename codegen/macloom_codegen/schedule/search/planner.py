@@ -100,7 +100,11 @@ class Planner:
         return plans or self._likeliest(self._candidates(self._lean, budget, shares), budget)
 
     def modest(self, budget: int) -> list[MemoryPlan]:
-        """A plan or two with stripes only where feature maps would not fit. They are quick to find."""
+        """Up to three plans, and usually one, with stripes only where feature maps would not fit.
+
+        They are quick to find. Where the SRAM is a cache there is no such short way, and these are the
+        `promising` plans.
+        """
         if self._has_cache:
             return self.promising(budget)
         groupers = (self._grouper(timeline, _ALL_IN_ARENA) for timeline in self._timelines)

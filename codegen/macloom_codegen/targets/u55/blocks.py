@@ -48,7 +48,7 @@ def fitting_blocks(kernel: Kernel, depth: int | None, npu: Npu) -> Array:
 
 
 def fitting_key(kernel: Kernel) -> Hashable:
-    """All of a kernel that `fitting_blocks` depends on. Where its operands lie is no part of that."""
+    """All of a kernel that `fitting_blocks` depends on for one NPU, which is not where its operands lie."""
     inputs = kernel.ifm.shape.depth, kernel.ifm.bits, isinstance(kernel.ifm2, FeatureMap)
     results = kernel.ofm.shape, kernel.accumulator_bits, kernel.activation.function
     return kernel.mode, kernel.window, native(kernel).part_kernel, inputs, results
