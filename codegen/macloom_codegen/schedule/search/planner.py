@@ -1,7 +1,7 @@
 """The search for memory plans, over orders, placements and groupings, by estimates alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -58,12 +58,19 @@ class Planner:
     ) -> None:
         self._has_cache, self._progress = has_cache, progress
         self._blocks, self._bufferings = blocks, bufferings
-        self._timelines, self._lean = timelines(network), lean_timelines(network)
-        self._cascades = {timeline: Cascades(timeline) for timeline in self._timelines + self._lean}
+        self._network, self._timelines = network, timelines(network)
+        self._cascades = cache(Cascades)
         self._groupers: dict[tuple[Timeline, BufferPlacement], Grouper] = {}
-        self._pieces = [Piecewise(self._grouper(each, _ALL_IN_ARENA).possible) for each in self._timelines]
         self._plain: MemoryPlan | None = None
         self._smallest: MemoryPlan | None = None
+
+    @cached_property
+    def _lean(self) -> list[Timeline]:
+        return lean_timelines(self._network)
+
+    @cached_property
+    def _pieces(self) -> list[Piecewise]:
+        return [Piecewise(self._grouper(each, _ALL_IN_ARENA).possible) for each in self._timelines]
 
     @cached_property
     def plain_sram(self) -> int:
@@ -85,9 +92,8 @@ class Planner:
         if self._smallest is None:
             found = self._find_smallest()
             best = found if found and found.sram <= self.plain_sram else self.plain()
-            self._smallest = min(
-                [best, *self._piecewise(best.sram - 1, attrgetter("least"))], key=lambda plan: plan.sram
-            )
+            smaller = self._piecewise(best.sram - 1, attrgetter("least"))
+            self._smallest = smaller[0] if smaller else best
         return self._smallest
 
     def promising(self, budget: int, shares: tuple[float, ...] = _FEATURE_MAP_SHARES) -> list[MemoryPlan]:
@@ -114,9 +120,8 @@ class Planner:
             else _candidate(each, budget, budget)
             for each in groupers
         )
-        return self._likeliest(filter(None, candidates), budget, most=1) + self._piecewise(
-            budget, self._unstriped_cycles
-        )
+        likeliest = self._likeliest(filter(None, candidates), budget, most=1)
+        return likeliest + self._piecewise(budget, self._unstriped_cycles)
 
     def _piecewise(self, budget: int, cost: Callable[[Piecewise], float]) -> list[MemoryPlan]:
         """The plan of least `cost` that fits only because buffers share their unused pieces, if there is one.
@@ -199,7 +204,7 @@ class Planner:
 
     def _grouper(self, timeline: Timeline, placement: BufferPlacement) -> Grouper:
         if (timeline, placement) not in self._groupers:
-            possible = PossibleGroups(self._cascades[timeline], placement)
+            possible = PossibleGroups(self._cascades(timeline), placement)
             self._groupers[timeline, placement] = Grouper(possible, self._bufferings[placement.sram_region])
         return self._groupers[timeline, placement]
 
